@@ -55,6 +55,7 @@ class Sites:
         self.any_host: Callable[[str], Pages | None] = lambda host: None
         self.dns_fault: Callable[[str], Found | None] = lambda host: None
         self.hits: list[Hit] = []
+        self.tunnelled: list[str] = []  # the hosts that the proxy was asked for
         self.most_at_once: Counter[str] = Counter()  # by host, and "" for all
         self.http_port, self.https_port, self.resolver = http_port, 0, ""
         self._tls = tls
@@ -82,6 +83,24 @@ class Sites:
 
     def paths(self, domain: str) -> list[str]:
         return [hit.path for hit in self.hits if hit.host == domain.partition(":")[0]]
+
+    def start_proxy(self) -> str:
+        """Gives the URL of a CONNECT proxy, which leads to these sites' https port and nowhere else."""
+        server = asyncio.run_coroutine_threadsafe(
+            asyncio.start_server(self._tunnel, "127.0.0.1", 0), self.loop
+        ).result()
+        self._listeners.append(server)
+        return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+
+    async def _tunnel(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(OSError, EOFError, asyncio.CancelledError), contextlib.closing(writer):
+            self.tunnelled.append((await reader.readuntil(b"\r\n\r\n")).split()[1].decode().partition(":")[0])
+            if self.tunnelled[-1] not in self.pages:
+                writer.write(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
+                return
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.https_port)
+            writer.write(b"HTTP/1.1 200 OK\r\nVia: proxy\r\n\r\n")
+            await asyncio.gather(_pass_on(reader, far_writer), _pass_on(far_reader, writer))
 
     async def _start(self) -> None:
         self._listeners: list[Any] = [await serve_dns(self._look_up)]
@@ -141,6 +160,12 @@ class Sites:
         reply = page if isinstance(page, Reply) else Reply(page.encode() if isinstance(page, str) else page)
         hit.status = reply.status
         return reply
+
+
+async def _pass_on(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with contextlib.suppress(OSError), contextlib.closing(writer):
+        while data := await reader.read(65536):
+            writer.write(data)
 
 
 async def _send(reply: Reply, writer: asyncio.StreamWriter) -> bool:

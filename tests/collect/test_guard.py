@@ -1,7 +1,5 @@
 """The address guard, certificates and proxies. Nothing here dials anything but loopback."""
 
-import asyncio
-import contextlib
 import os
 
 import pytest
@@ -85,29 +83,9 @@ async def test_bad_certificates_beside_a_good_one_are_results(rig):
 
 
 @pytest.fixture
-async def proxy(sites, monkeypatch):
-    """A CONNECT proxy to the test sites. Gives the hosts that it was asked for."""
-    asked = []
-
-    async def pump(reader, writer):
-        with contextlib.suppress(OSError), contextlib.closing(writer):
-            while data := await reader.read(65536):
-                writer.write(data)
-
-    async def tunnel(reader, writer):
-        host = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode().partition(":")[0]
-        asked.append(host)
-        if host not in sites.pages:
-            writer.write(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
-            return writer.close()
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", sites.https_port)
-        writer.write(b"HTTP/1.1 200 OK\r\nVia: proxy\r\n\r\n")
-        return await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
-
-    server = await asyncio.start_server(tunnel, "127.0.0.1", 0)
-    monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-    yield asked
-    server.close()
+def proxy(sites, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", sites.start_proxy())
+    return sites.tunnelled
 
 
 async def test_https_proxy_and_no_proxy(rig, proxy, monkeypatch):

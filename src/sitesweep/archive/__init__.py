@@ -10,7 +10,7 @@ The layout decides only how visits are written, so a store works while it holds 
 `updating` corrects what an older release's record says of robots.txt, as it is loaded.
 """
 
-from sitesweep.archive.adding import wants_more
+from sitesweep.archive.adding import VISITS_IN_A_SEGMENT, wants_more
 from sitesweep.archive.converting import Archive
 from sitesweep.archive.keys import BodyKind
 from sitesweep.archive.reading import READS_AT_ONCE
@@ -19,6 +19,7 @@ from sitesweep.archive.writing import StoredRecord, VisitWriter, locations_of
 
 __all__ = [
     "READS_AT_ONCE",
+    "VISITS_IN_A_SEGMENT",
     "Archive",
     "BodyKind",
     "Removal",

@@ -1,6 +1,6 @@
 """The flags of a job's options and of a query's filters, made from their fields."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -17,8 +17,10 @@ from sitesweep.terminal import plain
 T = TypeVar("T", bound=msgspec.Struct)
 
 
-def flags_of(shape: type[msgspec.Struct], *, are_filters: bool = False) -> Callable[[Any], Any]:
-    return together(*(_flag(each, are_filters) for each in options_in(shape)))
+def flags_of(
+    shape: type[msgspec.Struct], *, are_filters: bool = False, only: Sequence[str] = ()
+) -> Callable[[Any], Any]:
+    return together(*(_flag(each, are_filters) for each in options_in(shape) if not only or each.name in only))
 
 
 def _flag(option: Option, is_filter: bool) -> Callable[[Any], Any]:

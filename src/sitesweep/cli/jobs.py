@@ -104,6 +104,29 @@ async def submit(context: Context, seeds: tuple[str, ...], force: bool, **option
     show(*([submission.new_job] if submission.new_job else submission.running_jobs))
 
 
+@command(name="import")
+@click.argument("archives", nargs=-1, required=True, metavar="FILE|FOLDER|-...")
+@click.option("--only", multiple=True, metavar="SEEDS", help="Keep this list's domains, with its labels and ranks.")
+@flags_of(JobOptions, only=("column", "label_columns", "labels"))
+@click.option("--force", is_flag=True, help="Import files again that have been imported.")
+@layout_option
+async def import_archives(
+    context: Context, archives: tuple[str, ...], only: tuple[str, ...], force: bool, **choices: Any
+) -> int:
+    """Make a job from the robots.txt captures in WARC files, and print its id.
+
+    Fetches nothing. The same command again resumes an unfinished import.
+    """
+    from sitesweep.cli.importing import run_import
+    from sitesweep.importing.job import ImportRequest
+
+    if "-" in archives and "-" in only:
+        raise click.UsageError("standard input can hold an archive or the list, not both")
+    return await run_import(
+        context, ImportRequest(archives, inputs_of(context, only), checked(JobOptions, choices), force)
+    )
+
+
 @command(remote=True)
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line, as GET /jobs gives them.")
 async def jobs(context: Context, as_json: bool) -> None:
@@ -154,4 +177,4 @@ async def cancel(context: Context, job: str) -> None:
     say(f"Job {ended.job_id} is {ended.state}.")
 
 
-COMMANDS = (run, seeds, submit, jobs, status, cancel)
+COMMANDS = (run, seeds, submit, import_archives, jobs, status, cancel)

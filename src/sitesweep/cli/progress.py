@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from sitesweep import clock
 from sitesweep.advice import suggest
 from sitesweep.contracts.ids import utc_text
+from sitesweep.contracts.imports import PASSED_OVER
 from sitesweep.ledger.jobs import Job
 from sitesweep.queries.views import Bottleneck, JobView, TroubledFile
 from sitesweep.queries.workers import Workers
@@ -78,7 +79,7 @@ def job_line(job: Job) -> str:
     if job.kind == "export":
         work = f"export of {job.options['table']} as {job.options['format']}" + (", failed" if job.error else "")
     else:
-        work = f"{_outcomes(job)}; {count(job.urls, 'URL')}"
+        work = f"{_outcomes(job)}; {'imported' if job.imported else count(job.urls, 'URL')}"
     return f"{job.job_id}  {utc_text(job.created_at)}  {job.state:9}  {work}"
 
 
@@ -105,6 +106,11 @@ def summary(job: JobView, names: Mapping[str, str] | None = None) -> Iterator[st
         yield f"    dead: {', '.join(dead)}{rest if job.domains.dead > len(dead) else ''}"
     if job.waiting_for:
         yield f"  {waiting_line(job.waiting_for)}"
+    if job.imported:
+        yield from (
+            f"  {words}: {job.skipped[cause]:,}" for cause, words in PASSED_OVER.items() if cause in job.skipped
+        )
+        return
     yield f"  {count(job.urls, 'URL')}"
     rows = {"duplicate": job.duplicates, "rejected row": job.rejected_rows}
     yield (

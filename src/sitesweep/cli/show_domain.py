@@ -16,7 +16,8 @@ def describe_domain(view: DomainView) -> Iterator[str]:
     record = view.record
     yield f"{view.domain}: {view.outcome}" + (f" ({view.reason})" if view.reason else "")
     source = "a poll" if view.job_id.startswith(POLL_PREFIX) else f"job {view.job_id}"
-    yield f"  collected {view.collected_at} by {source}"
+    when = f"captured {view.collected_at}, and imported" if record.imported else f"collected {view.collected_at}"
+    yield f"  {when} by {source}"
     if view.labels:
         yield "  labels: " + ", ".join(f"{name}={value}" for name, value in view.labels.items())
     if watch := view.watch:

@@ -12,10 +12,9 @@ from sitesweep.collect.limits.limiter import HOST
 from sitesweep.collect.limits.permits import NoPermit
 from sitesweep.collect.limits.slots import Pause
 from sitesweep.collect.resources import VisitResources
-from sitesweep.collect.result import FetchResult, fault_of, refusal, retry_after
+from sitesweep.collect.result import FetchResult, fault_of, redirect_of, refusal, retry_after
 from sitesweep.collect.target import Target, target_of, twin_of
 from sitesweep.contracts.records import Fetch, PausedVisit
-from sitesweep.formats.urls import redirect_url
 from sitesweep.ports import NoAddress, Request
 
 ATTEMPTS = 3
@@ -99,15 +98,8 @@ class Fetcher:
             result = await self._hop(_Hop(url, max_bytes, known, whole_error_page, number), is_repeat=url in asked)
             asked.add(url)
             result.redirects = redirects
-            status = result.response.status or 0
-            if not 300 <= status < 400 or result.fault or (status == 304 and known):
+            if (result.response.status == 304 and known) or not (url := redirect_of(result)):
                 return result
-            result.close()
-            result.response.body = None
-            if not (target := redirect_url(result.response.headers.get("location", ""), url)):
-                result.fault = "bad-redirect"
-                return result
-            url = target
         result.fault = "redirect-loop"
         return result
 

@@ -1,16 +1,26 @@
 """Finding where a name's site is: over https or http, under the name or under its `www.` twin."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from sitesweep.collect.fetcher import Fetcher
 from sitesweep.collect.result import PIECE, FetchResult
 from sitesweep.collect.target import target_of, twin_of
 from sitesweep.contracts.records import Fetch
 from sitesweep.formats.compression import Unpacked
 from sitesweep.formats.robots import is_web_page
 
-_NO_CONNECTION = ("connect", "tls", "timeout")
+NOT_CAPTURED = "not-captured"  # a web archive has no answer for the URL
+_NO_CONNECTION = ("connect", "tls", "timeout", NOT_CAPTURED)
 _NO_ADDRESS = ("dns-not-found", "dns-error", "private-address")
+
+
+class Source(Protocol):
+    """The web, or a web archive."""
+
+    async def attempt(self, url: str, max_bytes: int, earlier: Fetch | None) -> FetchResult: ...
+
+    async def fetch(
+        self, url: str, max_bytes: int, earlier: Fetch | None, *, first: FetchResult | None = None
+    ) -> FetchResult: ...
 
 
 class Candidate(NamedTuple):
@@ -19,7 +29,7 @@ class Candidate(NamedTuple):
 
 
 class OriginFinder:
-    def __init__(self, fetcher: Fetcher, limit: int, earlier: Fetch | None) -> None:
+    def __init__(self, fetcher: Source, limit: int, earlier: Fetch | None) -> None:
         self._fetcher, self._limit, self._earlier = fetcher, limit, earlier
         self.tried: list[Fetch] = []  # the candidates that were passed over
 
@@ -34,7 +44,9 @@ class OriginFinder:
             has_answer = own.result.response.status is not None
             other = await self._first_attempt(twin, or_http=not has_answer)
             name_is_unknown = own.result.fault == "dns-not-found" and other.result.fault != "dns-not-found"
-            if not (other.result.response.status or other.result.redirects or name_is_unknown):
+            # The page that a name led to says nothing of the robots.txt beside it.
+            twin_is_unseen = other.result.fault == NOT_CAPTURED and _authority(own.result.url) == twin
+            if not (other.result.response.status or other.result.redirects or name_is_unknown or twin_is_unseen):
                 return self._choose(own, other)
             other = await self._retried(other)
         except BaseException:
@@ -73,6 +85,8 @@ def _needs_twin(own: Candidate, twin: str) -> bool:
     if end.authority == twin:
         return end.path != "/robots.txt" and _is_no_robots_file(result)
     if end.authority != _authority(own.url):
+        return False
+    if result.fault == NOT_CAPTURED and result.redirects:
         return False
     if result.response.status is None:
         return result.fault in (*_NO_ADDRESS, *_NO_CONNECTION)

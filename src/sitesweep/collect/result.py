@@ -12,6 +12,7 @@ from sitesweep.contracts.records import Fetch, means_no_file
 from sitesweep.formats.compression import Unpacked
 from sitesweep.formats.problems import Problem
 from sitesweep.formats.robots import is_web_page
+from sitesweep.formats.urls import redirect_url
 from sitesweep.ports import Response
 
 PASSING_FAULTS = {"dns-error", "connect", "timeout", "truncated", "server-error", "rate-limited"}
@@ -110,6 +111,17 @@ def fault_of(response: Response) -> str | None:
     if status >= 400:
         return "not-found" if means_no_file(status) else "client-error"
     return response.fault if status < 300 else None
+
+
+def redirect_of(result: FetchResult) -> str:
+    """Give the URL that a redirect leads to, or "" if this is the chain's end. One that leads nowhere gets a fault."""
+    if not 300 <= (result.response.status or 0) < 400 or result.fault:
+        return ""
+    result.close()
+    result.response.body = None
+    target = redirect_url(result.response.headers.get("location", ""), result.url)
+    result.fault = None if target else "bad-redirect"
+    return target or ""
 
 
 def retry_after(response: Response) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from sitesweep import clock
 from sitesweep.collect.bodies import Bodies, BodyStore
@@ -10,6 +11,7 @@ from sitesweep.collect.fetcher import Fetcher
 from sitesweep.collect.files import WellKnownFiles
 from sitesweep.collect.limits.slots import Pause
 from sitesweep.collect.resources import VisitResources
+from sitesweep.collect.robots_reader import SiteRules
 from sitesweep.collect.rules import Rules
 from sitesweep.collect.target import target_of
 from sitesweep.collect.walk import Walk
@@ -55,13 +57,21 @@ async def _visit(resources: VisitResources, archive: BodyStore, visit_input: Vis
         earlier = {read.url: read for read in reads_of(trusted) if read.was_read_whole} if trusted else {}
         walk = Walk(fetcher, rules, bodies, settings, visit_input.options, progress, earlier)
         await walk.run(origin, progress.robots_fetch.location, site.sitemaps, visit_input.seeded_sitemaps)
+    record = record_of(visit_input, site, clock.now())
+    record.conditions = resources.conditions
+    return record
+
+
+def record_of(visit_input: VisitInput, site: SiteRules, collected_at: datetime) -> Record:
+    message, progress = visit_input.message, visit_input.progress
+    assert progress.robots and progress.robots_fetch
     outcome, reason = judge(progress, progress.robots_fetch)
     record = Record(
         domain=message.domain,
         job_id=message.job_id,
         tenant_id=message.tenant_id,
         trace_id=message.trace_id,
-        collected_at=clock.now(),
+        collected_at=collected_at,
         outcome=outcome,
         reason=reason,
         robots=progress.robots,
@@ -70,7 +80,6 @@ async def _visit(resources: VisitResources, archive: BodyStore, visit_input: Vis
         sitemaps=progress.sitemaps,
         other_robots=list(progress.other_robots.values()),
         files=progress.files,
-        conditions=resources.conditions,
     )
     if record.robots_is_known:
         record.verdicts, record.signals = site.verdicts, site.signals

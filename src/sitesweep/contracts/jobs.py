@@ -64,6 +64,7 @@ class JobRequest(Stored, kw_only=True):
     files: list[str] = []
     skipped: dict[str, int] = {}  # files passed over, by cause
     sorts_files: bool = False  # the job says it, so that all its workers cut a file into the same parts
+    imported: bool = False  # its visits come from web archives, and no worker may make them
 
 
 class Cancellation(Stored, kw_only=True):

@@ -110,6 +110,7 @@ class Record(Stored, kw_only=True):
     carried: list[SitemapFetch] = []  # earlier reads of sitemaps that this visit could not see
     other_robots: list[Fetch] = []  # of other hosts that serve its sitemaps
     files: list[FileFetch] = []
+    imported: bool = False  # from a web archive; `collected_at` is then the time of the capture
 
     @property
     def robots_is_known(self) -> bool:

@@ -25,6 +25,7 @@ REASONS = {
     "limit": "It is past a limit of size or time",
     "matching-limit": "Its robots.txt takes too much work to match",
     "not-collected": "That host has not been swept",
+    "not-captured": "The archive lacks the answer that it leads to",
     "not-a-url": "That is not a web address",
 }
 SEVERITY_TONES = {"error": "failed", "warning": "partial", "notice": "unknown"}

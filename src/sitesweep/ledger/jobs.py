@@ -48,6 +48,7 @@ class Job(msgspec.Struct, rename="camel"):
     rejected_rows: int
     urls: int
     error: str | None
+    imported: bool = False  # from web archives
 
 
 class JobContext(NamedTuple):
@@ -112,6 +113,7 @@ class Jobs(TenantTables):
         return {
             "job": request.job_id,
             "sorts_files": int(request.sorts_files),
+            "imported": int(request.imported),
             "kind": kind,
             "trace_id": request.trace_id,
             "requested_by": request.requested_by,
@@ -166,7 +168,7 @@ class Jobs(TenantTables):
 
 
 async def running_jobs(database: Database) -> list[RunningJob]:
-    """Those of every tenant."""
+    """Those of every tenant, but for imports."""
     return [RunningJob(**row) for row in await database.read(statement(database, "running_jobs", {}))]
 
 
@@ -194,4 +196,5 @@ def _job(row: Row) -> Job:
         rejected_rows=row["rejected"],
         urls=row["urls"],
         error=row["error"],
+        imported=bool(row["imported"]),
     )

@@ -209,6 +209,7 @@ class _Pruner:
             sitesweep=__version__,
             options=msgspec.convert(job.options, JobOptions),
             skipped=job.skipped,
+            imported=job.imported,
         )
         summary = JobSummary(
             request=request,

@@ -21,6 +21,7 @@ from sitesweep.maintenance.unindexed import unindexed
 from sitesweep.maintenance.watches import WatchVerifier
 from sitesweep.pipeline.jobs import Caller, new_request, options_of
 from sitesweep.pipeline.resweep import sweep_again
+from sitesweep.queries.jobs import find_job
 from sitesweep.tenant import Tenant
 
 RECORDS_AT_ONCE = 500
@@ -191,7 +192,9 @@ class Verifier:
             if record.job_id not in self._known_jobs:  # its job.json may be lost too
                 self._known_jobs.add(record.job_id)
                 caller = Caller("verify", record.trace_id)
-                await self._tenant.jobs.adopt_sweep(new_request(self._tenant, caller, JobOptions(), record.job_id))
+                request = new_request(self._tenant, caller, JobOptions(), record.job_id)
+                request.imported = record.imported
+                await self._tenant.jobs.adopt_sweep(request)
             if record.job_id in self._restored:
                 self._restored[record.job_id] = max(
                     record.collected_at, self._restored[record.job_id] or record.collected_at
@@ -219,7 +222,10 @@ class Verifier:
                 else:
                     self._findings.lost_history += 1
                     self._report(f"missing or damaged, of an earlier sweep: {flaw.key}")
-            if self._repair and flawed:
+            if self._repair and flawed and (await find_job(self._tenant, result.job_id)).imported:
+                self._report(f"dropped, since no visit can bring a capture back: {result.domain} of {result.job_id}")
+                await self._discard(result, [*flawed, _Flaw("", is_own=True, is_record=True)])
+            elif self._repair and flawed:
                 await self._discard(result, flawed)
                 if is_latest:
                     self._again.append(result)

@@ -21,7 +21,7 @@ def tally(records: Iterable[Record]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for record in records:
         counts[f"outcome {record.outcome}"] += 1
-        for fetch in record.fetches():
+        for fetch in () if record.imported else record.fetches():
             if fetch.status or fetch.milliseconds:
                 counts[f"bucket {bisect_left(BUCKETS_MS, fetch.milliseconds)}"] += 1
                 counts["fetch ms"] += fetch.milliseconds

@@ -34,7 +34,7 @@ async def selection_notes(tenant: Tenant, query: Query) -> dict[str, int]:
 
 async def latest_job_unless_named(tenant: Tenant, query: Query) -> str | None:
     newest = [] if query.job else await tenant.jobs.newest(1, sweeps_only=True)
-    return newest[0].job_id if newest else None
+    return newest[0].job_id if newest and not newest[0].imported else None
 
 
 def in_words(notes: Mapping[str, int], query: Query) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Bottleneck(Struct):
     domains: int
 
 
-class JobView(Job):
+class JobView(Job, kw_only=True):
     reasons: list[Reason]
     troubled_files: list[TroubledFile]  # the first that were refused, or had rejected rows
     waiting_for: Bottleneck | None = None  # if most of what is left waits for one

@@ -29,6 +29,8 @@ class Workers(Struct, rename="camel"):
 
 async def workers_of(tenant: Tenant, job: Job | None = None) -> Workers:
     """Count those that would work on a running job; else all that work for the tenant."""
+    if job and job.imported and job.state == "running":
+        return Workers("unknown", reason="an import runs in its own command; if that has stopped, run it again")
     if not tenant.services.has_workers:
         return Workers("unknown", reason="the platform starts a consumer for each batch, and none stays to report")
     job = job if job and job.state == "running" else None

@@ -71,7 +71,7 @@ class Download:
         body = self._file or (BytesIO(b"".join(self._pieces)) if self._pieces else None)
         response = Response(status, body=body, connected=self.connected)
         if status:
-            _read_headers(self.head, response)
+            read_headers(self.head, response)
         if self.stopped:
             response.fault, response.detail = self.stopped
         return response
@@ -81,7 +81,7 @@ class Download:
         return self._size > 0
 
 
-def _read_headers(head: list[bytes], response: Response) -> None:
+def read_headers(head: list[bytes], response: Response) -> None:
     text = b"".join(head).decode("latin-1")
     headers = response.headers
     # What came before the last status line was an interim response.

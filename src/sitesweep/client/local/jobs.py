@@ -47,6 +47,8 @@ class JobCalls(Calls):
     async def job_title(self, job: Job) -> str:
         if job.kind == "export":
             return f"{job.options['table']}.{job.options['format']}"
+        if job.imported:
+            return "Import of web archives"
         file = await self.tenant.files.first(job.job_id)
         if file is None:
             return "Sweep"

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 
 from sitesweep.collect.limits.deadline import Deadline
 
@@ -54,13 +55,13 @@ class MemoryBudget:
 class MemoryShare:
     """One visit's part of the budget. Sizes are estimates."""
 
-    def __init__(self, budget: MemoryBudget, deadline: Deadline) -> None:
+    def __init__(self, budget: MemoryBudget, deadline: Deadline | None = None) -> None:
         self.budget, self._deadline = budget, deadline
         self._uncounted = self.counted = 0
 
     async def take(self, size: int) -> None:
         if not self._try_take(size):
-            with self._deadline.in_line():
+            with self._deadline.in_line() if self._deadline else nullcontext():
                 await self.budget.join_line(self, size)
 
     def give_back(self, size: int) -> None:

@@ -14,7 +14,10 @@ INSERT INTO domains (tenant, domain, labels, sitemaps, {result_columns})
 SELECT tenant, domain, labels, sitemaps, {result_columns}
 FROM visits WHERE tenant = NEW.tenant AND domain = NEW.domain AND job = NEW.job
 ON CONFLICT (tenant, domain) DO UPDATE SET job = excluded.job, {take_result}
-WHERE domains.collected_at IS NULL OR (excluded.collected_at, excluded.job) > (domains.collected_at, domains.job);
+WHERE domains.collected_at IS NULL OR (
+    (excluded.collected_at, excluded.job) > (domains.collected_at, domains.job)
+    AND (domains.job NOT LIKE 'poll.%' OR NOT {was_polled_later})
+);
 
 UPDATE domains SET labels = (
     SELECT coalesce({line_feed} || {string_agg}(value, {line_feed}) || {line_feed}, '') FROM (
@@ -29,6 +32,10 @@ WHERE NEW.labels <> '' AND tenant = NEW.tenant AND domain = NEW.domain AND label
 UPDATE domains SET sitemaps = NEW.sitemaps
 WHERE NEW.sitemaps <> '' AND tenant = NEW.tenant AND domain = NEW.domain AND sitemaps <> NEW.sitemaps
     AND NOT EXISTS ({later_visits} AND later.sitemaps <> '');
+
+-- name: was_polled_later
+-- A poll that finds no change leaves the domain's row with its old date.
+EXISTS (SELECT 1 FROM watches WHERE tenant = NEW.tenant AND domain = NEW.domain AND last_success_at > NEW.collected_at)
 
 -- name: later_visits
 SELECT 1 FROM visits later

@@ -9,11 +9,11 @@ UPDATE turns SET free_at = :until WHERE name = :name
 -- name: create_job
 INSERT INTO jobs (
     tenant, id, kind, state, trace_id, requested_by, options, skipped, idempotency_key, request_hash,
-    created_at, updated_at, sorts_files
+    created_at, updated_at, sorts_files, imported
 )
 VALUES (
     :tenant, :job, :kind, 'running', :trace_id, :requested_by, :options, :skipped, :idempotency_key, :request_hash,
-    :created_at, :now, :sorts_files
+    :created_at, :now, :sorts_files, :imported
 )
 ON CONFLICT DO NOTHING
 RETURNING id
@@ -47,7 +47,8 @@ ON CONFLICT DO NOTHING
 SELECT noted_at, done FROM pace WHERE tenant = :tenant AND job = :job ORDER BY noted_at
 
 -- name: date_job_end
-UPDATE jobs SET finished_at = :at, updated_at = :at WHERE tenant = :tenant AND id = :job AND state = 'done'
+UPDATE jobs SET finished_at = {greatest}(:at, created_at), updated_at = {greatest}(:at, created_at)
+WHERE tenant = :tenant AND id = :job AND state = 'done'
 
 -- name: restore_job_counts
 UPDATE jobs SET
@@ -73,7 +74,7 @@ WHERE tenant = :tenant AND id = :job AND kind = 'export' AND error IS NOT NULL
 -- name: select_jobs
 SELECT
     j.id, j.kind, j.state, j.trace_id, j.requested_by, j.options, j.skipped, j.request_hash,
-    j.created_at, j.updated_at, j.finished_at, j.total, j.ok, j.partial, j.failed, j.dead, j.urls, j.error,
+    j.created_at, j.updated_at, j.finished_at, j.total, j.ok, j.partial, j.failed, j.dead, j.urls, j.error, j.imported,
     count(f.job) AS files,
     count(CASE f.state WHEN 'pending' THEN 1 END) AS pending_files,
     count(CASE f.state WHEN 'refused' THEN 1 END) AS refused_files,
@@ -91,12 +92,12 @@ SELECT state, trace_id, requested_by, options, sorts_files, total - ok - partial
 FROM jobs WHERE tenant = :tenant AND id = :job
 
 -- name: running_jobs
-SELECT tenant, id AS job_id, kind, updated_at FROM jobs WHERE state = 'running'
+SELECT tenant, id AS job_id, kind, updated_at FROM jobs WHERE state = 'running' AND imported = 0
 
 -- name: held_files
 SELECT f.file_key, f.job
 FROM jobs j JOIN files f ON f.tenant = j.tenant AND f.job = j.id
-WHERE j.tenant = :tenant AND j.state = 'running'
+WHERE j.tenant = :tenant AND j.state = 'running' AND j.imported = 0
 
 -- name: claim_files
 INSERT INTO files (tenant, job, file_key)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sitesweep.archive import VisitWriter, locations_of, wants_more
+from sitesweep.archive import VisitWriter, wants_more
 from sitesweep.batches import LOOK_SECONDS, Batches
 from sitesweep.collect.limits.memory import MemoryShare
 from sitesweep.collect.limits.slots import Pause
@@ -23,12 +23,11 @@ from sitesweep.errors import Damaged, TooNew
 from sitesweep.ledger.jobs import JobContext
 from sitesweep.ledger.visits import VisitState
 from sitesweep.logs import event, log
+from sitesweep.pipeline.committing import commit_visits, settle_late_visits
 from sitesweep.pipeline.consumers.cancelling import Cancellations
-from sitesweep.pipeline.consumers.late_visits import settle_late_visits
 from sitesweep.pipeline.consumers.polls import Polls
 from sitesweep.pipeline.consumers.protocol import Defer, is_redelivery
 from sitesweep.pipeline.jobs import complete, context_of, options_of
-from sitesweep.queries.metrics import tally
 from sitesweep.tenant import Services, Tenant
 
 RECORD_GROWTH = 8  # bytes of memory for each byte of a stored record
@@ -185,16 +184,8 @@ class DomainConsumer:
 
 async def _index_job(tenant: Tenant, job_id: str, ends: list[_End]) -> None:
     awaited = {end.message.domain for end in ends if end.was_awaited}
-    cut_off = dict.fromkeys(end.message.domain for end in ends if end.writer.record is None)
-    async for commit in tenant.archive.commit(job_id, [end.writer for end in ends]):
-        entered = set[str]()
-        if records := [each.record for each in commit.records if each.record.domain in awaited]:
-            locations = locations_of(commit.records)
-            entered = await tenant.visits.index(job_id, records, tally(records), locations, only_awaited=True)
-        if late := {each.record.domain: each for each in commit.records if each.record.domain not in entered}:
-            await settle_late_visits(tenant, job_id, late)
-        await tenant.archive.settle(commit, len(entered))
-    if cut_off:
+    await commit_visits(tenant, job_id, [end.writer for end in ends], awaited)
+    if cut_off := dict.fromkeys(end.message.domain for end in ends if end.writer.record is None):
         await settle_late_visits(tenant, job_id, cut_off)
 
 

@@ -5,7 +5,7 @@ from msgspec import structs
 from sitesweep import clock
 from sitesweep.collect.children import SEEDED, listed_urls
 from sitesweep.collect.files import WellKnownFiles
-from sitesweep.collect.rules import SiteRules
+from sitesweep.collect.robots_reader import SiteRules
 from sitesweep.contracts.records import Fetch
 from sitesweep.contracts.watches import Timer
 from sitesweep.formats.crawlers import NAMES, VERDICTS

@@ -1,14 +1,27 @@
-"""Visits that the ledger did not await from start to end: of a cancelled job, a dead letter, or a duplicate message.
+"""Finished visits go into the store, and then into the ledger.
 
-`prune` and `forget` keep away only from awaited visits, so they may have removed what such a visit refers to.
+A late one is one that the ledger did not await from start to end: of a cancelled job, a dead letter, or a duplicate
+message. `prune` and `forget` keep away only from awaited visits, so they may have removed what it refers to.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-from sitesweep.archive import StoredRecord, locations_of
+from sitesweep.archive import StoredRecord, VisitWriter, locations_of
 from sitesweep.contracts import keys
 from sitesweep.queries.metrics import tally
 from sitesweep.tenant import Tenant
+
+
+async def commit_visits(tenant: Tenant, job_id: str, writers: Sequence[VisitWriter], awaited: Collection[str]) -> None:
+    """`awaited` are the domains that were pending when their visits began."""
+    async for commit in tenant.archive.commit(job_id, writers):
+        entered = set[str]()
+        if records := [each.record for each in commit.records if each.record.domain in awaited]:
+            locations = locations_of(commit.records)
+            entered = await tenant.visits.index(job_id, records, tally(records), locations, only_awaited=True)
+        if late := {each.record.domain: each for each in commit.records if each.record.domain not in entered}:
+            await settle_late_visits(tenant, job_id, late)
+        await tenant.archive.settle(commit, len(entered))
 
 
 async def settle_late_visits(tenant: Tenant, job_id: str, records: Mapping[str, StoredRecord | None]) -> None:

@@ -2,17 +2,15 @@
 
 import dataclasses
 import os
-from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, get_type_hints
+from typing import Any, Unpack
 
 import msgspec
 
 from sitesweep.background import Source, Work, call, iterate, iterate_async, once
-from sitesweep.client.following import feed_pages, left_out_line
+from sitesweep.client.following import feed_pages
 from sitesweep.client.inputs import BadSeedArgument, SeedInput, names_a_file, seed_inputs, submit_seeds
 from sitesweep.client.local import LocalClient
 from sitesweep.client.protocol import forget_each
@@ -20,66 +18,28 @@ from sitesweep.client.watch_lists import WatchList, read_watch_list, unwatch_all
 from sitesweep.contracts import exports
 from sitesweep.contracts.audits import AuditQuery
 from sitesweep.contracts.choices import Duration, from_keywords
-from sitesweep.contracts.events import FeedFilter, FeedPage, check_start
+from sitesweep.contracts.events import FeedFilter, check_start
 from sitesweep.contracts.exports import check_filters
 from sitesweep.contracts.ids import DEFAULT_TENANT, is_tenant_id
 from sitesweep.contracts.jobs import JobOptions
-from sitesweep.contracts.records import Outcome
 from sitesweep.contracts.reports import ReportQuery
 from sitesweep.contracts.watches import watch_options
 from sitesweep.contracts.webhooks import NewWebhook, SampleDelivery, Webhook
-from sitesweep.errors import BadSetting, Refused, SweepError
+from sitesweep.errors import BadSetting, Refused
 from sitesweep.formats.domains import parse_domain
 from sitesweep.formats.passwords import masked
 from sitesweep.ledger.jobs import Job
 from sitesweep.logs import log
 from sitesweep.pipeline.watch_list import Added
-from sitesweep.queries.notes import in_words
-from sitesweep.queries.tables import shape_of
 from sitesweep.queries.views import JobView
 from sitesweep.runner.pool import WorkerConfig
 from sitesweep.runner.sweep import work_on
 from sitesweep.runner.watch import own_list_id, work_on_watches
 from sitesweep.settings import Settings
+from sitesweep.sweeper.keywords import FeedFilters, Filters, ListOptions, Options, Seeds, typed_settings
+from sitesweep.sweeper.streams import Feed, Table
 from sitesweep.terminal import plain
 from sitesweep.words import count
-
-Seeds = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-
-
-class Options(TypedDict, total=False):
-    column: str
-    label_columns: Sequence[str]
-    labels: Mapping[str, str]
-    sitemaps: str
-    max_sitemaps: int
-    max_urls: int
-    since: datetime | str
-    also: Sequence[str]
-    refetch: bool
-
-
-class Filters(TypedDict, total=False):
-    job: str
-    domains: Sequence[str]
-    labels: Mapping[str, str]
-    outcome: Outcome
-    reason: str
-    since: datetime | str
-    new: bool
-    unique: bool
-    allowed_for: str
-    extensions: bool
-    agents: Sequence[str]
-    from_job: str
-    gaps: bool
-
-
-class FeedFilters(TypedDict, total=False):
-    types: Sequence[str]
-    labels: Mapping[str, str]
-    allowed_for: str
-    backfill: bool
 
 
 async def _whole_list(client: LocalClient, inputs: Sequence[SeedInput], options: JobOptions) -> WatchList:
@@ -93,80 +53,6 @@ async def _whole_list(client: LocalClient, inputs: Sequence[SeedInput], options:
     return listed
 
 
-def _typed(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Checked here, since `allow_private="no"` would otherwise count as true."""
-    types, typed = get_type_hints(Settings), {}
-    for name, value in settings.items():
-        if name not in types:
-            raise ValueError(f"there is no setting {name!r}")
-        try:
-            typed[name] = msgspec.convert(value, types[name] | None)
-        except msgspec.ValidationError as error:
-            raise ValueError(f"{name}: {error}") from None
-    return typed
-
-
-class Table:
-    """Rows as dicts, streamed anew by each `for` or `async for`. pandas, Polars and DuckDB take it as it is."""
-
-    def __init__(self, source: Source, query: exports.Query) -> None:
-        self._source, self._query = source, query
-
-    def __repr__(self) -> str:
-        return f"<Table {self._query.table}: {', '.join(shape_of(self._query).row.__struct_fields__)}>"
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for rows in iterate(self._source, self._batches):
-            yield from msgspec.to_builtins(rows)
-
-    async def __aiter__(self) -> AsyncIterator[dict[str, Any]]:
-        async for rows in iterate_async(self._source, self._batches):
-            for row in msgspec.to_builtins(rows):
-                yield row
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        try:
-            from sitesweep.queries.writers.parquet import Columns
-        except ImportError:
-            raise SweepError("this needs pyarrow: install Sitesweep with its `parquet` extra") from None
-        columns = Columns(shape_of(self._query).row)
-        return columns.reader(iterate(self._source, self._batches)).__arrow_c_stream__(requested_schema)
-
-    async def _batches(self, client: LocalClient) -> AsyncGenerator[list[msgspec.Struct], None]:
-        rows, notes = list[msgspec.Struct](), Counter[str]()
-        async for batch in client.table(self._query):
-            rows += batch.rows
-            notes.update(batch.notes)
-            if len(rows) >= 2000:
-                yield rows
-                rows = []
-        for line in in_words(notes, self._query):
-            log.warning("%s", plain(line))
-        yield rows
-
-
-class Feed:
-    """Events as dicts, read anew by each `for` or `async for`."""
-
-    def __init__(self, source: Source, pages: Work[FeedPage]) -> None:
-        self._source, self._pages = source, pages
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for page in iterate(self._source, self._pages):
-            yield from _events_of(page)
-
-    async def __aiter__(self) -> AsyncIterator[dict[str, Any]]:
-        async for page in iterate_async(self._source, self._pages):
-            for event in _events_of(page):
-                yield event
-
-
-def _events_of(page: FeedPage) -> list[dict[str, Any]]:
-    if page.unknown_rules:
-        log.warning("%s", left_out_line(page.unknown_rules))
-    return page.items
-
-
 class Sweeper:
     """`settings` are those of the command line, such as `timeout=5`; SITESWEEP_* variables give their defaults."""
 
@@ -177,7 +63,9 @@ class Sweeper:
         if not is_tenant_id(tenant):
             raise ValueError("tenant takes up to 63 lower-case letters, digits, '-' and '_'")
         try:
-            self._source = Source(Settings.load(os.environ, data=data and os.fspath(data), **_typed(settings)), tenant)
+            self._source = Source(
+                Settings.load(os.environ, data=data and os.fspath(data), **typed_settings(settings)), tenant
+            )
         except BadSetting as error:
             raise ValueError(str(error)) from None
 
@@ -193,6 +81,25 @@ class Sweeper:
         """As `run`, without blocking the caller's event loop."""
         (job,) = [job async for job in iterate_async(self._source, self._sweep(seeds, force, options), create=True)]
         return job
+
+    def import_archives(
+        self, archives: Seeds, *, only: Seeds | None = None, force: bool = False, **options: Unpack[ListOptions]
+    ) -> JobView:
+        """Make a job from the robots.txt captures in WARC files or folders of them, as `sitesweep import` does."""
+        from sitesweep.importing.job import ImportRequest, JobListener, import_archives
+
+        if unknown := options.keys() - ListOptions.__annotations__.keys():
+            raise ValueError(f"an import has no option {min(unknown)!r}")
+        paths = [os.fspath(each) for each in ([archives] if isinstance(archives, str | os.PathLike) else archives)]
+        if not paths:
+            raise ValueError("there are no archives")
+        inputs = [] if only is None else self._inputs(only)
+        request = ImportRequest(paths, inputs, from_keywords(JobOptions, options), force)
+
+        async def ask(client: LocalClient) -> JobView:
+            return await client.job_view(await import_archives(client.tenant, client.caller, request, JobListener()))
+
+        return call(self._source, ask, create=True)
 
     def watch(
         self,

@@ -1,0 +1,129 @@
+"""An import's working database. It lies on disk until the job ends, so that a killed import reads no file twice."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+
+from sitesweep.collect.result import redirect_of
+from sitesweep.collect.target import twin_of
+from sitesweep.contracts.jobs import Label, Listing
+from sitesweep.errors import Conflict, Outage
+from sitesweep.importing.responses import Capture
+
+_SCHEMA = """
+    PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -32000; PRAGMA page_size = 16384; BEGIN EXCLUSIVE;
+    CREATE TABLE IF NOT EXISTS steps (name TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS counts (name TEXT PRIMARY KEY, amount INTEGER) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS listed (domain TEXT, labels BLOB, PRIMARY KEY (domain, labels)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS sites (domain TEXT PRIMARY KEY) WITHOUT ROWID;
+    -- `site` is set in a capture of a site's own robots.txt, and `target` in a redirect.
+    CREATE TABLE IF NOT EXISTS captures (site, target, url, at, status, fault, location, encoding, digest, body);
+    -- Where the rest lie, in case a redirect leads to one.
+    CREATE TABLE IF NOT EXISTS others (url, file, position);
+"""
+_COLUMNS = ", ".join(Capture._fields)
+_IS_PASSING = "coalesce(body IS NULL OR fault IN ('truncated', 'server-error', 'rate-limited') OR status = 408, 0)"
+
+
+class Captures:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database, self._run = database, database.execute
+        self.counts = Counter(dict(self._run("SELECT name, amount FROM counts")))
+
+    def is_done(self, step: str) -> bool:
+        return self._run("SELECT 1 FROM steps WHERE name = ?", (step,)).fetchone() is not None
+
+    def note_done(self, step: str) -> None:
+        self._run("INSERT INTO steps VALUES (?)", (step,))
+
+    def commit(self) -> None:
+        self._database.executemany("REPLACE INTO counts VALUES (?, ?)", self.counts.items())
+        self._run("COMMIT")
+        self._run("BEGIN")
+
+    def add_listed(self, rows: Iterable[tuple[str, list[Label]]]) -> None:
+        encoded = ((domain, msgspec.json.encode(labels)) for domain, labels in rows)
+        self._database.executemany("INSERT OR IGNORE INTO listed VALUES (?, ?)", encoded)
+
+    def is_listed(self, domain: str) -> bool:
+        """Itself, or its `www.` twin, whose visit may ask for it."""
+        found = self._run("SELECT 1 FROM listed WHERE domain IN (?, ?)", (domain, twin_of(domain)))
+        return found.fetchone() is not None
+
+    def add(self, capture: Capture, site: str | None = None) -> None:
+        target = redirect_of(capture.result()) or None if capture.location else None
+        self._run(f"INSERT INTO captures (site, target, {_COLUMNS}) VALUES ({'?, ' * 9}?)", (site, target, *capture))
+
+    def add_other(self, url: str, file: int, position: int) -> None:
+        self._run("INSERT INTO others VALUES (?, ?, ?)", (url, file, position))
+
+    def index(self) -> None:
+        self._run("CREATE INDEX by_url ON captures (url, at)")
+        self._run("CREATE INDEX redirects ON captures (target) WHERE target IS NOT NULL")
+        self._run("INSERT INTO sites SELECT DISTINCT site FROM captures WHERE site IS NOT NULL ORDER BY 1")
+
+    def missing_targets(self) -> Iterator[tuple[int, list[tuple[int, str]]]]:
+        """Give each file that has captures which redirects lead to, with their positions and URLs. Each comes once."""
+        self._run("DROP TABLE IF EXISTS temp.wanted")
+        self._run(
+            "CREATE TEMP TABLE wanted AS SELECT rowid AS number, file, position, url FROM others"
+            " WHERE url IN (SELECT target FROM captures WHERE target IS NOT NULL)"
+        )
+        self._run("DELETE FROM others WHERE rowid IN (SELECT number FROM wanted)")
+        rows = self._run("SELECT file, number, position, url FROM wanted ORDER BY number")
+        for file, own in groupby(rows, lambda row: row[0]):
+            yield file, [(position, url) for _, _, position, url in own]
+
+    def fill_revisits(self) -> None:
+        """A revisit record says that its body is that of an earlier capture."""
+        if self._run("SELECT 1 FROM captures WHERE body IS NULL").fetchone():
+            self._run("CREATE INDEX by_digest ON captures (digest) WHERE body IS NOT NULL AND status / 100 = 2")
+            self._run(
+                "UPDATE captures AS own SET (body, encoding, fault) = (SELECT body, encoding, fault FROM captures"
+                " WHERE digest = own.digest AND body IS NOT NULL AND status / 100 = 2) WHERE body IS NULL"
+            )
+
+    def listings(self, *, only_listed: bool) -> Iterator[Listing]:
+        """The job's domains, in the order of their names."""
+        if not only_listed:
+            yield from (Listing(domain) for (domain,) in self._run("SELECT domain FROM sites ORDER BY 1"))
+            return
+        self._database.create_function("twin_of", 1, twin_of)
+        is_captured = "EXISTS (SELECT 1 FROM sites WHERE domain IN (listed.domain, twin_of(listed.domain)))"
+        rows = self._run(f"SELECT domain, labels FROM listed WHERE {is_captured} ORDER BY 1, 2")
+        for domain, own in groupby(rows, lambda row: row[0]):
+            labels = (label for _, text in own for label in msgspec.json.decode(text, type=list[Label]))
+            yield Listing(domain, list(dict.fromkeys(labels)))
+
+    def count_listed(self) -> int:
+        return int(self._run("SELECT count(DISTINCT domain) FROM listed").fetchone()[0])
+
+    def days_spanned(self) -> int:
+        return int(self._run("SELECT (max(at) - min(at)) / 86400000 FROM captures").fetchone()[0])
+
+    def best(self, url: str, near: int) -> Capture | None:
+        """Of a URL's captures, the nearest in time. As in a live visit, a final answer outranks a fault that passes."""
+        order = f"{_IS_PASSING}, abs(at - ?), rowid DESC"
+        row = self._run(f"SELECT {_COLUMNS} FROM captures WHERE url = ? ORDER BY {order} LIMIT 1", (url, near))
+        return next(map(Capture._make, row), None)
+
+
+@contextmanager
+def open_captures(path: Path) -> Iterator[Captures]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(path, timeout=0, isolation_level=None)
+    try:
+        database.executescript(_SCHEMA)
+        yield Captures(database)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise Conflict("this import is running already, in another process") from None
+        is_damaged = error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        raise Outage(f"{path}: {error}" + "; remove it, and the import reads its files again" * is_damaged) from None
+    finally:
+        database.close()

@@ -1,0 +1,166 @@
+import gzip
+import json
+import random
+import re
+
+import pytest
+
+from loopback.warcs import capture, digest, record, write_warc
+from sitesweep import Sweeper, SweepError
+
+SHUT = "User-agent: GPTBot\nDisallow: /\n"
+OPEN = "User-agent: *\nAllow: /\n"
+
+
+def moved(url, target, **more):
+    return capture(url, status=301, headers={"Location": target}, **more)
+
+
+def verdicts(cli, *words):
+    return {row["domain"]: row["verdict"] for row in cli.rows("agents", "--agent", "GPTBot", *words)}
+
+
+def skipped(cli):
+    return json.loads(cli("status", "--json").stdout)["skipped"]
+
+
+def test_redirects_are_followed_across_files_and_one_that_leaves_the_archive_is_unknown(cli, layout, tmp_path):
+    first = [
+        moved("http://a.test/robots.txt", "https://www.a.test/robots.txt"),
+        moved("b.test", "https://cdn.test/rules/b.txt"),
+        moved("c.test", "https://nowhere.test/robots.txt"),
+        capture("https://cdn.test/rules/d.txt", SHUT),
+        moved("https://cdn.test/hop", "/rules/d.txt"),
+        moved("http://e.test/robots.txt", "https://e.test/robots.txt"),
+    ]
+    second = [
+        capture("www.a.test", SHUT),
+        capture("https://cdn.test/rules/b.txt", OPEN),
+        moved("d.test", "https://cdn.test/hop"),
+    ]
+    write_warc(tmp_path / "crawl/1.warc.gz", first), write_warc(tmp_path / "crawl/deeper/2.warc", second)
+    cli("import", "crawl")
+    assert verdicts(cli) == {
+        **dict.fromkeys(["a.test", "www.a.test", "d.test"], "blocked"),
+        **dict.fromkeys(["c.test", "e.test"], "unknown"),
+        "b.test": "allowed",
+    }
+    rows = {row["domain"]: row for row in cli.rows("domains")}
+    assert (rows["c.test"]["reason"], rows["a.test"]["final_host"]) == ("not-captured", "www.a.test")
+    assert {row["collected_at"] for row in rows.values()} == {"2025-01-15T12:00:00Z"}
+    assert "captured 2025-01-15T12:00:00Z, and imported" in cli("show", "a.test").stdout
+    cli("verify")
+
+
+@pytest.mark.parametrize("is_one_member", [False, True])
+def test_only_keeps_a_lists_domains_with_their_ranks_and_follows_them_off_the_list(cli, tmp_path, is_one_member):
+    records = [
+        capture("outside.test", SHUT),
+        capture("unlisted.test", SHUT),
+        moved("a.test", "https://outside.test/robots.txt"),
+        capture("www.b.test", OPEN),
+        capture("https://a.test/index.html", "<html>"),
+    ]
+    path = write_warc(tmp_path / "crawl.warc.gz", records)
+    if is_one_member:
+        path.write_bytes(gzip.compress(b"".join(records)))
+    cli.write("top.csv", ["1,a.test", "2,b.test", "3,uncaptured.test", "4,not a domain"])
+    done = cli("import", path, "--only", "top.csv", "--label", "crawl=2025-01")
+    assert verdicts(cli) == {"a.test": "blocked", "b.test": "allowed"}
+    assert [row["labels"] for row in cli.rows("domains")] == [{"crawl": "2025-01", "rank": rank} for rank in "12"]
+    assert skipped(cli) == {"outside-list": 2, "not-robots": 1, "not-captured": 1, "rejected-row": 1}
+    assert "Listed domains with no capture, which are unknown and not in the job: 1" in done.stderr
+
+
+def test_of_several_captures_the_newest_final_answer_counts(cli, tmp_path):
+    revisit = {"kind": "revisit", "fields": {"WARC-Payload-Digest": digest(SHUT.encode())}}
+    records = [
+        capture("a.test", SHUT, at="2025-01-20T00:00:00Z"),
+        capture("a.test", OPEN, at="2025-01-10T00:00:00Z"),
+        capture("a.test", "Busy", 503, at="2025-01-25T00:00:00Z"),
+        capture("a.test", "", 304, at="2025-01-26T00:00:00Z"),
+        capture("same-body.test", **revisit),
+        capture("body-elsewhere.test", kind="revisit", fields={"WARC-Payload-Digest": digest(b"other")}),
+        capture("cut.test", fields={"WARC-Truncated": "disconnect"}),
+        capture("decoded.test", SHUT, headers={"Transfer-Encoding": "chunked", "Content-Encoding": "gzip"}),
+    ]
+    cli("import", write_warc(tmp_path / "crawl.warc", records))
+    assert verdicts(cli) == {
+        **dict.fromkeys(["a.test", "same-body.test", "decoded.test"], "blocked"),
+        **dict.fromkeys(["body-elsewhere.test", "cut.test"], "unknown"),
+    }
+
+
+def flipped(data, at):
+    return data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :]
+
+
+DAMAGES = {
+    "a changed body": lambda data: data.replace(b"Disallow", b"Dizallow"),
+    "no date": lambda data: data.replace(b"2025-01-15", b"yesterday!"),
+    "a date to come": lambda data: data.replace(b"2025-01-15", b"2999-01-15"),
+    "no address": lambda data: data.replace(b"WARC-Target-URI", b"WARC-Targot-URI"),
+    "no first line": lambda data: data.replace(b"WARC/1.0", b"junk"),
+    "too short a length": lambda data: re.sub(rb"Length: \d+", b"Length: 70", data, count=1),
+    "no type": lambda data: data.replace(b"Type: response", b"Type: respons3"),
+}
+
+
+@pytest.mark.parametrize("ending", ["warc", "warc.gz"])
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_record_is_counted_and_skipped(cli, tmp_path, damage, ending):
+    records = [capture(f"{name}.test", SHUT) for name in "abc"]
+    damaged = DAMAGES[damage](records[1])
+    done = cli("import", write_warc(tmp_path / f"crawl.{ending}", [records[0], damaged, records[2]]))
+    assert verdicts(cli) == {"a.test": "blocked", "c.test": "blocked"}
+    assert skipped(cli) == {"damaged": 1}
+    assert f"crawl.{ending} is damaged near byte" in done.stderr
+
+
+@pytest.mark.parametrize("ending", ["warc", "warc.gz"])
+def test_damage_anywhere_costs_few_records_and_never_gives_a_wrong_verdict(tmp_path, ending):
+    whole = write_warc(tmp_path / f"whole.{ending}", [capture(f"s{n}.test", SHUT) for n in range(9)]).read_bytes()
+    sweeper, places = Sweeper(tmp_path / "data"), random.Random(1).sample(range(len(whole) // 9, len(whole)), 12)
+    for number, at in enumerate(places):
+        is_cut = number % 3 == 0
+        (tmp_path / "hurt").write_bytes(whole[:at] if is_cut else flipped(whole, at))
+        job = sweeper.import_archives(tmp_path / "hurt")
+        rows = list(sweeper.table("agents", job=job.job_id, agents=["GPTBot"]))
+        assert {row["verdict"] for row in rows} == {"blocked"}
+        assert len(rows) >= (at * 9 // len(whole) - 1 if is_cut else 8)
+        assert len(rows) == 9 or job.skipped, at
+
+
+def test_what_is_no_archive_is_refused_with_its_cause(cli, tmp_path):
+    (tmp_path / "folder").mkdir()
+    write_warc(tmp_path / "pages.warc", [record("warcinfo", b"", {}), capture("https://a.test/page", "<html>")])
+    write_warc(tmp_path / "good.warc", [capture("a.test", SHUT)])
+    refusals = {
+        (cli.write("list.csv", ["a.test"]),): "list.csv is not a WARC file",
+        (cli.write("empty.warc", []),): "empty.warc is empty",
+        ("folder",): "holds no file that is named *.warc",
+        ("absent.warc",): "absent.warc",
+        ("pages.warc",): "no capture of any site's robots.txt",
+        ("good.warc", "--only", "b.test"): "no capture of a listed site's robots.txt",
+        ("good.warc", "--column", "host"): "name it with --only",
+    }
+    for words, cause in refusals.items():
+        assert cause in cli("import", *words, code=1).stderr
+    assert not cli("jobs").stdout and not (tmp_path / "sitesweep-data/imports").exists()
+    with pytest.raises(SweepError, match=r"absent\.warc"):
+        Sweeper(tmp_path / "data").import_archives(tmp_path / "absent.warc")
+    with pytest.raises(ValueError, match="no option 'max_urls'"):
+        Sweeper(tmp_path / "data").import_archives(tmp_path / "good.warc", max_urls=1)
+
+
+def test_the_same_files_under_any_name_are_imported_once_unless_forced(cli, tmp_path):
+    path = write_warc(tmp_path / "crawl.warc", [capture("a.test", SHUT)])
+    job = cli("import", path).stdout
+    again = cli("import", "-", input=path.read_bytes().decode())
+    assert again.stdout == job and "imported already" in again.stderr
+    assert cli("import", path, "--force").stdout == f"{job.strip()}-2\n"
+
+
+def test_captures_of_many_months_in_one_job_are_pointed_out(cli, tmp_path):
+    records = [capture("a.test", OPEN), capture("a.test", SHUT, at="2025-06-15T12:00:00Z")]
+    assert "import each period by itself" in cli("import", write_warc(tmp_path / "year.warc", records)).stderr
