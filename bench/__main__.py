@@ -24,6 +24,7 @@ SECTIONS = {
     "months": "watching",
     "polls": "watching",
     "seeds": "seed_files",
+    "archives": "archives",
     "answers": "queries",
     "hreflang": "queries",
     "matching": "queries",

@@ -7,7 +7,7 @@ import msgspec
 from loopback.pages import urlset
 from sitesweep.contracts.exports import Table
 from sitesweep.contracts.reports import ReportQuery
-from sitesweep.queries.report.counting import make_report
+from sitesweep.queries.report.reports import make_report
 from tests.rig import page_urls, plain_site
 
 HOST = "site.web.test"

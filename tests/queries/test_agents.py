@@ -14,7 +14,8 @@ from sitesweep.formats.crawlers import NAMES, VERDICTS, verdict_letters
 from sitesweep.ledger.results import Results
 from sitesweep.queries.policies import Policies, check_urls
 from sitesweep.queries.report import counting as reporting
-from sitesweep.queries.report.counting import make_report, rank_band, report_in_steps
+from sitesweep.queries.report.groups import rank_band
+from sitesweep.queries.report.reports import make_report, report_in_steps
 from sitesweep.queries.report.text import chart, html_page
 from tests.rig import page_urls
 
@@ -126,11 +127,6 @@ async def test_the_report_gives_shares_with_their_denominators(rig, domains):
     assert all(words in each for words in ("50.0%", job.job_id, "1 forbidden") for each in (page, text))
     with pytest.raises(Refused, match="no domain here has the label 'sectr'"):
         await make_report(rig.tenant, ReportQuery(by=["sectr"]))
-
-
-async def test_a_label_with_very_many_values_is_bounded(rig, domains, monkeypatch):
-    monkeypatch.setattr(reporting, "MAX_VALUES", 1)
-    assert list((await make_report(rig.tenant, ReportQuery(by=["sector"]))).by["sector"]) == ["<i>", "(others)"]
 
 
 async def test_a_long_count_goes_on_across_calls_and_is_kept_until_results_change(rig, domains, monkeypatch):

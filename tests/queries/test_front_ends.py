@@ -151,7 +151,7 @@ def test_a_wrong_job_or_letter_is_refused_alike_here_and_through_a_server(cli, s
     remote = ["--token", cli("token", "create").stdout.strip(), "--server", cli.serve()[1]]
     for words, code, cause in [
         (["export", "changes", "--from-job", pruned], 1, "pruned"),
-        (["report", "--job", pruned], 1, "pruned"),
+        (["report", "--job", pruned, "--named"], 1, "pruned"),
         (["check", domain, "--agent", "a", "--job", pruned], 1, "pruned"),
         (["export", "domains", "--new"], 2, "urls table"),
         (["dead", "purge", "--job", ""], 2, "not a job's id"),

@@ -12,14 +12,14 @@ from sitesweep.contracts.jobs import JobOptions, Listing, Part
 from sitesweep.contracts.records import Fetch, FileFetch, Record
 from sitesweep.contracts.reports import ReportQuery
 from sitesweep.errors import Damaged
-from sitesweep.formats.crawlers import NAMES, POSITIONS, VERDICTS, letters_meaning
+from sitesweep.formats.crawlers import HOME_ONLY, NAMES, POSITIONS, VERDICTS, letters_meaning
 from sitesweep.ledger.results import Selection
 from sitesweep.pipeline.jobs import Caller, new_request
 from sitesweep.queries.report.text import chart, html_page
 
 GOOGLE_ONLY = b"User-agent: *\nDisallow: /\nUser-agent: Googlebot\nAllow: /"
 NOISE = bytes(range(128, 256))
-LETTERS = {verdict: letter for letter, verdict in VERDICTS.items()}
+LETTERS = {verdict: letter for letter, verdict in VERDICTS.items() if letter not in HOME_ONLY}
 
 # Each site's state, status, redirect and body; then its state now, and the verdicts of Applebot and Amzn-User.
 SITES = {

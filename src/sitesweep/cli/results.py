@@ -21,7 +21,8 @@ from sitesweep import terminal
 from sitesweep.cli.flags import checked, flags_of, single_option, typed_domain
 from sitesweep.cli.options import FAILED_CHECK, Context, command, processes_option
 from sitesweep.contracts.exports import Format, Query, Table, check_filters
-from sitesweep.contracts.reports import ReportQuery
+from sitesweep.contracts.ids import is_job_id
+from sitesweep.contracts.reports import ReportQuery, SeriesQuery
 from sitesweep.errors import Refused
 from sitesweep.words import count
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 MAX_LINE = 65_536
 _CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\r(?!\n)|\xc2[\x80-\x9f]")
-_REPORT_FORMATS = ("text", "json", "html")
+_REPORT_FORMATS = ("text", "json", "html", "csv")
 
 output_option = click.option(
     "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="In place of standard output."
@@ -93,28 +94,45 @@ async def export(context: Context, output: Path | None, **choices: Any) -> None:
 
 
 @command(remote=True)
-@flags_of(ReportQuery, are_filters=True)
+@click.option(
+    "--job", "jobs", multiple=True, metavar="JOB", help="This job (an id, or `latest`); several for a series."
+)
+@flags_of(ReportQuery, are_filters=True, only=("labels", "agents", "by", "unique_hosts", "named"))
+@click.option("--series", is_flag=True, help="The figures of each job, in order of date.")
+@click.option("--panel", is_flag=True, help="A series of only those domains that are known in every job.")
 @click.option(
     "--format", "form", type=click.Choice(_REPORT_FORMATS), help="[default: by the name of --output, else text]"
 )
 @output_option
-async def report(context: Context, form: str | None, output: Path | None, **choices: Any) -> None:
+async def report(
+    context: Context,
+    jobs: tuple[str, ...],
+    series: bool,
+    panel: bool,
+    form: str | None,
+    output: Path | None,
+    **rest: Any,
+) -> None:
     """Show the share of sites that shut out each AI crawler."""
     from sitesweep.cli.clients import open_client
-    from sitesweep.queries.report.text import chart, html_page
+    from sitesweep.queries.report.writing import written
 
-    query, form = checked(ReportQuery, choices), form or _ending(output, _REPORT_FORMATS, "text")
+    query: ReportQuery | SeriesQuery
+    if wrong := [job for job in jobs if not is_job_id(job)]:
+        raise click.UsageError(f"--job: {wrong[0][:100]!r} is not a job's id")
+    if series or panel:
+        if rest.pop("named"):
+            raise click.UsageError("--named has no series; follow a name with --series --agent NAME")
+        query = checked(SeriesQuery, rest | {"jobs": jobs, "panel": panel})
+    elif len(set(jobs)) > 1:
+        raise click.UsageError("--job is given twice, and takes one value without --series")
+    else:
+        query = checked(ReportQuery, rest | {"job": jobs[0] if jobs else None})
+    form = form or _ending(output, _REPORT_FORMATS, "text")
     async with open_client(context) as client:
-        made = await client.report(query)
-
-    async def content() -> AsyncIterator[bytes]:
-        if form == "json":
-            yield msgspec.json.encode(made) + b"\n"
-        else:
-            lines = [html_page(made)] if form == "html" else map(terminal.plain, chart(made))
-            yield "".join(f"{line}\n" for line in lines).encode()
-
-    await write_output(content(), output)
+        made = await (client.report(query) if isinstance(query, ReportQuery) else client.series(query))
+    await write_text(written(made, form), output)
+    terminal.say(*made.notes)
 
 
 @command(remote=True)
@@ -219,6 +237,13 @@ def _ending(output: Path | None, formats: Sequence[str], default: str) -> str:
 def write_bytes(data: bytes) -> None:
     """To standard output. A terminal would act on a site's control characters."""
     sys.stdout.buffer.write(_CONTROLS.sub("\ufffd".encode(), data) if sys.stdout.isatty() else data)
+
+
+async def write_text(text: str, output: Path | None) -> None:
+    async def whole() -> AsyncIterator[bytes]:
+        yield text.encode()
+
+    await write_output(whole(), output)
 
 
 async def write_output(chunks: AsyncIterator[bytes], output: Path | None) -> None:

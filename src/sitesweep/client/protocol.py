@@ -10,7 +10,7 @@ from sitesweep.contracts.audits import AuditQuery, SiteAudit
 from sitesweep.contracts.events import FeedConsumer, FeedFilter, FeedPage
 from sitesweep.contracts.exports import Query
 from sitesweep.contracts.jobs import JobOptions, Listing
-from sitesweep.contracts.reports import Report, ReportQuery
+from sitesweep.contracts.reports import Report, ReportQuery, Series, SeriesQuery
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.contracts.webhooks import NewWebhook, SampleDelivery, Webhook
 from sitesweep.errors import Refused
@@ -76,6 +76,8 @@ class Client(Protocol):
         """Stream a table, and count in `notes` what its rows cannot say."""
 
     async def report(self, query: ReportQuery) -> Report: ...
+
+    async def series(self, query: SeriesQuery) -> Series: ...
 
     def audit(self, query: AuditQuery) -> AsyncGenerator[SiteAudit, None]:
         """Give the sites in the order of their names."""

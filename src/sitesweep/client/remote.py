@@ -19,7 +19,7 @@ from sitesweep.contracts.audits import AuditQuery, SiteAudit
 from sitesweep.contracts.events import FeedConsumer, FeedFilter, FeedPage
 from sitesweep.contracts.exports import Query
 from sitesweep.contracts.jobs import Label, Listing
-from sitesweep.contracts.reports import Report, ReportQuery
+from sitesweep.contracts.reports import Report, ReportQuery, Series, SeriesQuery
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.contracts.webhooks import NewWebhook, SampleDelivery, Webhook, check_webhook_id
 from sitesweep.errors import BadSetting, Gone, NotFound, Outage, Refused
@@ -143,15 +143,18 @@ class RemoteClient:
                 raise Outage(f"the download was cut short; it is still at /exports/{job_id}/download")
 
     async def report(self, query: ReportQuery) -> Report:
-        asked = {
-            "job": query.job,
-            "label": list(map("=".join, query.labels.items())),
-            "agent": query.agents,
-            "by": query.by,
-        }
-        while "counted" in (reply := self._call("GET", "/report", dict, **asked)):
+        return msgspec.convert(await self._counted("/report", query, job=query.job, named=query.named), Report)
+
+    async def series(self, query: SeriesQuery) -> Series:
+        return msgspec.convert(await self._counted("/series", query, job=query.jobs, panel=query.panel), Series)
+
+    async def _counted(self, path: str, query: ReportQuery | SeriesQuery, **more: Any) -> dict[str, Any]:
+        labels = list(map("=".join, query.labels.items()))
+        asked = {"label": labels, "agent": query.agents, "by": query.by, "uniqueHosts": query.unique_hosts} | more
+        asked = {name: "true" if value is True else value for name, value in asked.items() if value}
+        while "counted" in (reply := self._call("GET", path, dict, **asked)):
             await asyncio.sleep(0)
-        return msgspec.convert(reply, Report)
+        return reply
 
     async def audit(self, query: AuditQuery) -> AsyncGenerator[SiteAudit, None]:
         page: dict[str, Any] = {"nextCursor": ""}

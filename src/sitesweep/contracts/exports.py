@@ -13,7 +13,7 @@ from sitesweep.errors import Refused
 
 MAX_EXPORT_DOMAINS = 100_000
 
-Table = Literal["domains", "urls", "sitemaps", "agents", "changes", "problems", "files", "watches"]
+Table = Literal["domains", "urls", "sitemaps", "agents", "changes", "problems", "files", "watches", "rules"]
 Format = Literal["jsonl", "csv", "txt", "parquet", "xlsx"]
 Agent = Annotated[str, Meta(pattern=r"^[!-~][ -~]{0,499}$(?!\n)")]
 Agents = Annotated[list[Agent], Meta(max_length=100)]

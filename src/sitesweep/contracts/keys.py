@@ -12,6 +12,7 @@ IDENTITY = "store.json"
 RAW = "raw/"
 JOBS = "jobs/"
 PRUNED_JOBS = "pruned/"
+JOB_FIGURES = "counts/"
 EXPORTS = "exports/"
 DRAFTS = "drafts/"
 WATCH_LIST = "watchlist/"
@@ -49,6 +50,10 @@ def pruning(job_id: str) -> str:
 
 def job_summary(job_id: str) -> str:
     return f"{PRUNED_JOBS}{escape_device(job_id)}.json"
+
+
+def job_figures(job_id: str) -> str:
+    return f"{JOB_FIGURES}{escape_device(job_id)}.json.gz"
 
 
 def forgotten_visits(job_id: str) -> str:

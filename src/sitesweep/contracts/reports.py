@@ -7,20 +7,35 @@ from msgspec import Meta, Struct
 
 from sitesweep.contracts.choices import option
 from sitesweep.contracts.exports import Agents, JobFilter, LabelFilter
-from sitesweep.contracts.ids import Line
+from sitesweep.contracts.ids import JobId, Line
 from sitesweep.contracts.records import Conditions
 from sitesweep.contracts.stored import Shape, Stored
+
+MAX_SERIES_JOBS = 1000
+
+AgentFilter = Annotated[Agents, option("This crawler, in place of the well-known ones. Can be repeated.", flag="agent")]
+Breakdowns = Annotated[
+    list[Line], Meta(max_length=20), option("Break the shares down. Can be repeated.", "LABEL|tld|rank")
+]
+UniqueHosts = Annotated[bool, option("Count domains that lead to the same host once.")]
 
 
 class ReportQuery(Shape, kw_only=True):
     job: JobFilter = None
     labels: LabelFilter = {}
-    agents: Annotated[
-        Agents, option("This crawler, in place of the well-known ones. Can be repeated.", flag="agent")
-    ] = []
-    by: Annotated[
-        list[Line], Meta(max_length=20), option("Break the shares down. Can be repeated.", "LABEL|tld|rank")
-    ] = []
+    agents: AgentFilter = []
+    by: Breakdowns = []
+    unique_hosts: UniqueHosts = False
+    named: Annotated[bool, option("List every agent that sites name, by number of sites.")] = False
+
+
+class SeriesQuery(Shape, kw_only=True):
+    jobs: Annotated[list[JobId], Meta(max_length=MAX_SERIES_JOBS)] = []  # else all sweeps and imports that are done
+    labels: LabelFilter = {}
+    agents: AgentFilter = []
+    by: Breakdowns = []
+    unique_hosts: UniqueHosts = False
+    panel: bool = False  # only the domains that are known in every job
 
 
 class Figures(Struct, rename="camel", kw_only=True):
@@ -37,6 +52,35 @@ class AgentShare(Figures, kw_only=True):
     blocked: int = 0
     partial: int = 0
     allowed: int = 0
+    blocked_by_name: int = 0  # shut out by a group of its own
+    blocked_by_star: int = 0  # shut out without being named
+    allowed_by_name: int = 0  # named, and the root is open
+    home_only: int = 0  # the root is open, and nothing else
+
+
+class AnyShare(Figures, kw_only=True):
+    """The sites that shut out at least one of some crawlers."""
+
+    share: float | None = None
+    shut_out: int = 0
+    blocked_by_name: int = 0
+
+
+class Adoption(Figures, kw_only=True):
+    """Of a file that `also` asked for."""
+
+    share: float | None = None  # found over known
+    found: int = 0
+    known: int = 0
+    unknown: int = 0
+
+
+class NamedAgent(Figures, kw_only=True):
+    agent: str
+    sites: int = 0
+    share: float | None = None
+    operator: str | None = None
+    purpose: str | None = None  # null unless it is well known
 
 
 class Tally(Figures, kw_only=True):
@@ -46,6 +90,8 @@ class Tally(Figures, kw_only=True):
     unknown: dict[str, int] = {}  # by reason
     signals: dict[str, int] = {}
     agents: list[AgentShare] = []
+    any_ai: dict[str, AnyShare] = {}  # of the well-known AI crawlers: "any", and each purpose
+    files: dict[str, Adoption] = {}  # by path
 
 
 class JobFacts(Figures, kw_only=True):
@@ -55,6 +101,7 @@ class JobFacts(Figures, kw_only=True):
     finished_at: datetime | None
     options: dict[str, Any]
     conditions: Conditions | None  # as one of its records gives them
+    imported: bool = False
 
 
 class Report(Figures, kw_only=True):
@@ -67,13 +114,51 @@ class Report(Figures, kw_only=True):
     jobs: list[JobFacts] = []
     total: Tally
     by: dict[str, dict[str, Tally]] = {}  # by "tld", "rank" or a label's name, then by value
+    unlabelled: dict[str, Tally] = {}  # the domains that lack a label in `by`, unless the query chose the breakdowns
+    named: list[NamedAgent] = []
+    same_host: int = 0  # the domains that `uniqueHosts` left out
+    notes: list[str] = []
 
 
-class ReportCache(Stored, kw_only=True):
-    """A report that takes more than one request to count. It can be deleted at any time."""
+class Point(Figures, kw_only=True):
+    job_id: str
+    imported: bool
+    first_collected_at: datetime
+    last_collected_at: datetime
+    total: Tally
+    by: dict[str, dict[str, Tally]] = {}
 
-    stamp: str = ""  # of the ledger, when the counting of `done` began
-    done: Report | None = None
-    counting: Report | None = None
-    counting_stamp: str = ""
+
+class Series(Figures, kw_only=True):
+    sitesweep: str
+    crawler_list: int
+    query: SeriesQuery
+    generated_at: datetime
+    points: list[Point] = []  # in order of date
+    notes: list[str] = []
+
+
+class Progress(Shape, kw_only=True):
+    """Of one count. It has a report for each job of a panel, and else one."""
+
+    name: str
+    stamp: str  # of the ledger, when it began
+    reports: list[Report]
     after: str = ""
+    hosts: list[str] = []  # that have been counted, and are not themselves among the domains
+    sizes: dict[str, dict[str, int]] = {}  # the domains of each value that a breakdown had no room for
+    changed_labels: list[str] = []
+    is_recount: bool = False  # its breakdowns began with the largest values
+
+
+class CountCache(Stored, kw_only=True):
+    """Counts that take more than one request. It can be deleted at any time."""
+
+    done: dict[str, Progress] = {}  # by name
+    under_way: Progress | None = None
+
+
+class JobFigures(Stored, kw_only=True):
+    """A job's report, as it was before the first of its results was pruned."""
+
+    report: Report

@@ -9,7 +9,7 @@ from sitesweep.contracts.exports import Agent
 from sitesweep.contracts.reports import ReportQuery
 from sitesweep.dashboard.pages import PageCall, page
 from sitesweep.queries.report import text as report_text
-from sitesweep.queries.report.counting import NONE
+from sitesweep.queries.report.groups import NONE
 
 SECONDS = 0.08  # then the page is shown, and its script goes on counting
 SCRIPT_SECONDS = 1  # R2 takes one write a second to the key that keeps the count's place

@@ -13,7 +13,7 @@ from sitesweep.dashboard.pages import PageCall, page
 from sitesweep.formats.crawlers import CRAWLERS, POSITIONS, VERDICTS
 from sitesweep.formats.domains import parse_domain
 from sitesweep.ledger.results import Result
-from sitesweep.queries.report.counting import NONE, groups_of
+from sitesweep.queries.report.groups import NONE, groups_of
 
 SECONDS = 0.12  # then the page is shown, and its script asks for the rest
 SHOWN = 50

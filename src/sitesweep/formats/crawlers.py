@@ -12,11 +12,13 @@ import msgspec
 
 from sitesweep.errors import Refused
 from sitesweep.formats.robots import Robots, Rule, names_in
+from sitesweep.formats.robots.matching import Access
 from sitesweep.formats.robots.operators import FOLLOWS, IGNORE_STAR, obeyed_name
 from sitesweep.formats.robots.policy import deciding, judging
 from sitesweep.formats.robots.work import Work, finish, limited
 
 Purpose = Literal["training", "ai-search", "user-fetch", "search"]
+AI_PURPOSES = ("training", "ai-search", "user-fetch")
 
 
 class Crawler(msgspec.Struct, frozen=True):
@@ -42,14 +44,23 @@ NAMES = tuple(crawler.name for crawler in CRAWLERS)
 POSITIONS = {name.lower(): position for position, name in enumerate(NAMES)}
 
 UNKNOWN = AgentVerdict("unknown", None, None)
-_UNNAMED = {"a": ("allowed", True), "p": ("partial", True), "r": ("partial", False), "b": ("blocked", False)}
-VERDICTS = {
-    letter.upper() if named else letter: AgentVerdict(verdict, root_allowed, named)
-    for letter, (verdict, root_allowed) in _UNNAMED.items()
+_UNNAMED = {
+    "a": Access("allowed", True),
+    "p": Access("partial", True),
+    "h": Access("partial", True, is_home_only=True),
+    "r": Access("partial", False),
+    "b": Access("blocked", False),
+}
+_LETTERS = {
+    (access, named): letter.upper() if named else letter
+    for letter, access in _UNNAMED.items()
     for named in (False, True)
 }
-_LETTERS = {tuple(standing): letter for letter, standing in VERDICTS.items()}
-_OPEN = _LETTERS["allowed", True, False]
+VERDICTS = {
+    letter: AgentVerdict(access.verdict, access.root_allowed, named) for (access, named), letter in _LETTERS.items()
+}
+HOME_ONLY = "hH"
+_OPEN = "a"
 NO_RULES = _OPEN * len(NAMES)
 _EMPTY = Robots.parse(b"")
 
@@ -92,8 +103,7 @@ def _letters(robots: Robots, names: tuple[str, ...]) -> Work[str]:
 def _letter(robots: Robots, obeyed: str | None, *, named: bool) -> Work[str]:
     if obeyed is None:
         return _OPEN
-    verdict, root_allowed = yield from judging(robots, obeyed)
-    return _LETTERS[verdict, root_allowed, named]
+    return _LETTERS[(yield from judging(robots, obeyed)), named]
 
 
 @lru_cache(maxsize=8)

@@ -16,7 +16,7 @@ from sitesweep.errors import Conflict, Outage
 from sitesweep.importing.responses import Capture
 
 _SCHEMA = """
-    PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -32000; PRAGMA page_size = 16384; BEGIN EXCLUSIVE;
+    PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -16000; BEGIN EXCLUSIVE;
     CREATE TABLE IF NOT EXISTS steps (name TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS counts (name TEXT PRIMARY KEY, amount INTEGER) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS listed (domain TEXT, labels BLOB, PRIMARY KEY (domain, labels)) WITHOUT ROWID;
@@ -27,6 +27,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS others (url, file, position);
 """
 _COLUMNS = ", ".join(Capture._fields)
+_OF_URL = f"SELECT {_COLUMNS} FROM captures WHERE url = ?"
 _IS_PASSING = "coalesce(body IS NULL OR fault IN ('truncated', 'server-error', 'rate-limited') OR status = 408, 0)"
 
 
@@ -108,9 +109,12 @@ class Captures:
 
     def best(self, url: str, near: int) -> Capture | None:
         """Of a URL's captures, the nearest in time. As in a live visit, a final answer outranks a fault that passes."""
-        order = f"{_IS_PASSING}, abs(at - ?), rowid DESC"
-        row = self._run(f"SELECT {_COLUMNS} FROM captures WHERE url = ? ORDER BY {order} LIMIT 1", (url, near))
-        return next(map(Capture._make, row), None)
+        rows = self._run(f"{_OF_URL} LIMIT 2", (url,)).fetchall()
+        if len(rows) > 1:  # seldom so, and a sort costs as much as the rest
+            rows = self._run(
+                f"{_OF_URL} ORDER BY {_IS_PASSING}, abs(at - ?), rowid DESC LIMIT 1", (url, near)
+            ).fetchall()
+        return Capture._make(rows[0]) if rows else None
 
 
 @contextmanager

@@ -14,19 +14,23 @@ from sitesweep import clock
 from sitesweep.archive import Removal
 from sitesweep.contracts import keys
 from sitesweep.contracts.jobs import FileSummary, JobCounts, JobOptions, JobRequest, JobSummary, Listing
-from sitesweep.errors import Damaged
+from sitesweep.errors import Damaged, TooNew
 from sitesweep.ledger.holds import Hold, job_hold
 from sitesweep.ledger.jobs import Job
-from sitesweep.ledger.results import Result, Selection
+from sitesweep.ledger.results import PAGE, Result, Selection
 from sitesweep.maintenance.rebuild import stored_jobs
 from sitesweep.queries.jobs import find_job, has_lost_results
 from sitesweep.queries.new_urls import remember_new_urls
+from sitesweep.queries.report.counting import Budget
+from sitesweep.queries.report.kept import keep_figures
 from sitesweep.tenant import Tenant
 from sitesweep.version import __version__
 
 HELD_AT_ONCE = 25  # domains
+COUNT_SECONDS = 600  # then the count saves its place, as it does at the end of a slice
 COMPACTION_STEPS = 5  # for each segment
 _FIRST_COMPACTION, _PAST_ALL_DOMAINS = "!", "~"  # an `after` that begins so goes on with a compaction
+_BEFORE_ALL_DOMAINS = "-"
 
 
 class Pruned(Struct):
@@ -44,11 +48,17 @@ async def prune(tenant: Tenant, keep: int, pruned: Pruned, *, after: str = "", d
     pruner = _Pruner(tenant, keep, pruned)
     # Also first, since a duplicate that a crash left is known for one only while its visit is in the ledger.
     if not dry_run and after[:1] in ("", _FIRST_COMPACTION):
-        if (position := await pruner.compact(after[1:])) is not None:
-            return _FIRST_COMPACTION + position
+        if (rest := await pruner.compact(after[1:])) is not None:
+            return _FIRST_COMPACTION + rest
         after = ""
+    position = after[1:] if after.startswith(_PAST_ALL_DOMAINS) else ""
     async for page in tenant.results.pages(Selection(), after):
-        due = list(await pruner.old_jobs([result.domain for result in page]))
+        old = await pruner.old_jobs([result.domain for result in page])
+        if not (
+            dry_run or await pruner.keep_figures({job for each in old.values() for job in each.job_ids}, in_slices=True)
+        ):
+            return after or _BEFORE_ALL_DOMAINS
+        due, after = list(old), page[-1].domain
         for start in range(0, len(due), HELD_AT_ONCE):
             some = due[start : start + HELD_AT_ONCE]
             async with nullcontext() if dry_run else tenant.holds.holding(*some) as hold:
@@ -56,8 +66,7 @@ async def prune(tenant: Tenant, keep: int, pruned: Pruned, *, after: str = "", d
             if last != some[-1] or pruner.is_out_of_time:
                 return last
         if pruner.is_out_of_time:
-            return page[-1].domain
-    position = after[1:] if after.startswith(_PAST_ALL_DOMAINS) else ""
+            return after
     if not dry_run and (rest := await pruner.compact(position)) is not None:
         return _PAST_ALL_DOMAINS + rest
     for job_id in [] if dry_run else [job_id async for job_id in stored_jobs(tenant)]:
@@ -93,6 +102,8 @@ class _Pruner:
         self._jobs: dict[str, Job] = {}
         self._summarised: set[str] = set()
         self._reduced: set[str] = set()
+        self._counted: set[str] = set()
+        self._count_budget = Budget(tenant, COUNT_SECONDS)
 
     @property
     def is_out_of_time(self) -> bool:
@@ -110,6 +121,18 @@ class _Pruner:
         if job_id not in self._jobs:
             self._jobs[job_id] = await find_job(self._tenant, job_id)
         return self._jobs[job_id]
+
+    async def keep_figures(self, job_ids: set[str], *, in_slices: bool = False) -> bool:
+        """Give False if the slice runs out first."""
+        budget = self._count_budget if in_slices else Budget(self._tenant)
+        for job_id in sorted(job_ids - self._counted):
+            if in_slices and (await self._job(job_id)).domains.total < PAGE:
+                continue  # it can wait until something of it is known to go
+            with suppress(Damaged, TooNew):  # a job that cannot be counted can still be pruned
+                if not await keep_figures(self._tenant, job_id, budget):
+                    return False
+            self._counted.add(job_id)
+        return True
 
     async def old_jobs(self, domains: Sequence[str]) -> dict[str, _Old]:
         """Give those of the domains that have records to remove, and that no running job has yet to finish."""
@@ -166,6 +189,7 @@ class _Pruner:
         self._pruned.bytes += removal.bytes
         if dry_run:
             return removal
+        await self.keep_figures(set(old.job_ids))
         for job_id in old.job_ids:
             await self._save_summary(await self._job(job_id))
         if earlier and all(each.job_id in old.job_ids for each in earlier):

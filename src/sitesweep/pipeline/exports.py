@@ -27,7 +27,7 @@ async def request_export(tenant: Tenant, query: Query, caller: Caller) -> Job:
     request = new_request(tenant, caller, JobOptions())
     key = keys.export_request(request.job_id)
     # To a release without this table, the version says that the request is too new, and not damaged.
-    await tenant.save(key, ExportRequest(query=query, version=2 if query.table == "watches" else 1))
+    await tenant.save(key, ExportRequest(query=query, version=2 if query.table in ("watches", "rules") else 1))
     await tenant.store.sync()
     if not await tenant.jobs.create_export(request, export_summary(query), caller.idempotency):
         await tenant.store.delete([key])

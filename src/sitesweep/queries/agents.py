@@ -19,7 +19,7 @@ from sitesweep.formats.robots import parsing
 from sitesweep.formats.signals import Signals, managed_lines, signals_for
 from sitesweep.ledger.results import Result, Selection
 from sitesweep.queries.policies import rules_text
-from sitesweep.queries.rows import AgentRow, Batch
+from sitesweep.queries.rows import AgentRow, Batch, domain_row
 from sitesweep.queries.updating import updated, updated_pages
 from sitesweep.tenant import Tenant
 from sitesweep.yielding import yielding
@@ -78,9 +78,20 @@ async def agent_rows(tenant: Tenant, result: Result, agent_set: AgentSet) -> lis
     letters = await agent_set.letters(tenant, result)
     signals = await agent_set.signals(tenant, result)
     verdicts = [VERDICTS[letter] for letter in letters] or [UNKNOWN] * len(signals)
+    own = domain_row(result)
+    origin = own.job_id, own.collected_at, own.labels
     return [
         AgentRow(
-            result.domain, crawler.name, crawler.purpose, *verdict, crawler.operator, signal, usage, license, managed
+            own.domain,
+            crawler.name,
+            crawler.purpose,
+            *verdict,
+            crawler.operator,
+            signal,
+            usage,
+            license,
+            managed,
+            *origin,
         )
         for crawler, verdict, (signal, usage, license, managed) in zip(
             agent_set.crawlers, verdicts, signals, strict=True

@@ -20,6 +20,8 @@ EARLIER_SWEEP = "earlier-sweep"
 PERHAPS_OLD = "perhaps-old"
 PRUNED_HISTORY = "pruned-history"
 CUT_SHORT = "cut-short"
+UNKNOWN_RULES = "unknown-rules"
+TOO_MANY_RULES = "too-many-rules"
 
 
 async def selection_notes(tenant: Tenant, query: Query) -> dict[str, int]:
@@ -62,5 +64,9 @@ def in_words(notes: Mapping[str, int], query: Query) -> Iterator[str]:
         yield f"What is new is unknown for {count(number, 'domain')}, whose earlier sweeps are pruned."
     if number := notes.get(CUT_SHORT):
         yield f"Incomplete: the rows of {count(number, 'domain')}, pruned or forgotten while they were being written."
+    if number := notes.get(UNKNOWN_RULES):
+        yield f"Unknown: the rules of {count(number, 'domain')}, whose robots.txt could not be read."
+    if number := notes.get(TOO_MANY_RULES):
+        yield f"Incomplete: the rules of {count(number, 'domain')}, which make too many rows."
     if number := notes.get(MATCHING_LIMIT):
         yield f"Left out: {count(number, 'URL')} that may be allowed or not; robots.txt takes too much work to match."

@@ -102,6 +102,17 @@ class AgentRow(Struct, gc=False):
     content_usage: str | None
     license: str | None
     cdn_managed: bool
+    job_id: str
+    collected_at: str
+    labels: dict[str, str]
+
+
+class RuleRow(Struct, gc=False):
+    domain: str
+    agent: str | None
+    directive: str | None
+    value: str | None
+    line: int
 
 
 class ChangeRow(Struct, gc=False):

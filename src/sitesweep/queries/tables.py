@@ -28,11 +28,13 @@ from sitesweep.queries.rows import (
     ProblemRow,
     RichNewUrlRow,
     RichUrlRow,
+    RuleRow,
     SitemapRow,
     UrlRow,
     WatchRow,
     domain_row,
 )
+from sitesweep.queries.rules import rules
 from sitesweep.queries.sources import records
 from sitesweep.queries.updating import updated_pages
 from sitesweep.queries.url_filters import urls
@@ -100,6 +102,7 @@ TABLES: dict[Table, TableShape] = {
     "changes": TableShape("Changes", ChangeRow, "subject", _in_whole_domains(changes)),
     "files": TableShape("Other files", FileRow, "url", _in_whole_domains(_files)),
     "watches": TableShape("Watches", WatchRow, "domain", watches),
+    "rules": TableShape("Rules of robots.txt", RuleRow, "domain", _in_whole_domains(rules)),
 }
 
 

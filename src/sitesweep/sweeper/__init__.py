@@ -22,7 +22,7 @@ from sitesweep.contracts.events import FeedFilter, check_start
 from sitesweep.contracts.exports import check_filters
 from sitesweep.contracts.ids import DEFAULT_TENANT, is_tenant_id
 from sitesweep.contracts.jobs import JobOptions
-from sitesweep.contracts.reports import ReportQuery
+from sitesweep.contracts.reports import ReportQuery, SeriesQuery
 from sitesweep.contracts.watches import watch_options
 from sitesweep.contracts.webhooks import NewWebhook, SampleDelivery, Webhook
 from sitesweep.errors import BadSetting, Refused
@@ -36,7 +36,7 @@ from sitesweep.runner.pool import WorkerConfig
 from sitesweep.runner.sweep import work_on
 from sitesweep.runner.watch import own_list_id, work_on_watches
 from sitesweep.settings import Settings
-from sitesweep.sweeper.keywords import FeedFilters, Filters, ListOptions, Options, Seeds, typed_settings
+from sitesweep.sweeper.keywords import FeedFilters, Filters, ListOptions, Options, ReportFilters, Seeds, typed_settings
 from sitesweep.sweeper.streams import Feed, Table
 from sitesweep.terminal import plain
 from sitesweep.words import count
@@ -170,17 +170,20 @@ class Sweeper:
         return Table(self._source, query)
 
     def report(
-        self,
-        *,
-        job: str | None = None,
-        labels: Mapping[str, str] | None = None,
-        agents: Sequence[str] = (),
-        by: Sequence[str] = (),
+        self, *, job: str | None = None, named: bool = False, **filters: Unpack[ReportFilters]
     ) -> dict[str, Any]:
         """The AI-crawler report, as `sitesweep report --format json` gives it."""
-        query = from_keywords(ReportQuery, {"job": job, "labels": labels, "agents": agents, "by": by})
+        query = from_keywords(ReportQuery, {"job": job, "named": named, **filters})
         report: dict[str, Any] = msgspec.to_builtins(call(self._source, lambda client: client.report(query)))
         return report
+
+    def series(
+        self, *, jobs: Sequence[str] = (), panel: bool = False, **filters: Unpack[ReportFilters]
+    ) -> dict[str, Any]:
+        """The figures of each job, as `sitesweep report --series --format json` gives them."""
+        query = from_keywords(SeriesQuery, {"jobs": jobs, "panel": panel, **filters})
+        series: dict[str, Any] = msgspec.to_builtins(call(self._source, lambda client: client.series(query)))
+        return series
 
     def audit(
         self,

@@ -44,6 +44,13 @@ class Filters(TypedDict, total=False):
     gaps: bool
 
 
+class ReportFilters(TypedDict, total=False):
+    labels: Mapping[str, str] | None
+    agents: Sequence[str]
+    by: Sequence[str]
+    unique_hosts: bool
+
+
 class FeedFilters(TypedDict, total=False):
     types: Sequence[str]
     labels: Mapping[str, str]

@@ -279,9 +279,11 @@ async def check_an_export_job_ends_once(database):
     assert (await tenant.jobs.get(request.job_id)).state == "running"
     await tenant.jobs.end_export(request.job_id)
     await tenant.dead_letters.add("export", "body", "a late duplicate failed", request.job_id, request.job_id)
-    await tenant.jobs.date_end(request.job_id, 1000)
+    await tenant.jobs.date_end(request.job_id, 4 * 10**12)
     job = await tenant.jobs.get(request.job_id)
-    assert (job.state, job.error, job.finished_at.year) == ("done", None, 1970)
+    assert (job.state, job.error, job.finished_at.year) == ("done", None, 2096)
+    await tenant.jobs.date_end(request.job_id, 1000)  # as an import's records are dated
+    assert (await tenant.jobs.get(request.job_id)).finished_at == job.created_at
 
 
 async def check_tenants_see_nothing_of_each_other(database):

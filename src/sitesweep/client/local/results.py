@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-import msgspec
-
 from sitesweep.client.local.base import Calls
 from sitesweep.contracts.audits import AuditQuery, SiteAudit
 from sitesweep.contracts.exports import Query
-from sitesweep.contracts.reports import Report, ReportQuery
+from sitesweep.contracts.reports import MAX_SERIES_JOBS, Report, ReportQuery, Series, SeriesQuery
 from sitesweep.errors import Damaged, NotFound, TooNew
 from sitesweep.ledger.results import Result, Selection
 from sitesweep.queries.audit.sites import site_audits, table_query
@@ -21,7 +19,8 @@ from sitesweep.queries.comparison import latest_gaps
 from sitesweep.queries.details import DomainDetails, domain_details
 from sitesweep.queries.jobs import sweep_id
 from sitesweep.queries.policies import Policies, check_urls
-from sitesweep.queries.report.counting import Counted, make_report, report_in_steps
+from sitesweep.queries.report.reports import Counted, make_report, report_in_steps
+from sitesweep.queries.report.series import CountedSeries, series_in_steps
 from sitesweep.queries.rereading import rereading
 from sitesweep.queries.rows import Batch, CheckRow
 from sitesweep.queries.tables import batches, resolved
@@ -91,13 +90,18 @@ class ResultCalls(Calls):
             yield chunk
 
     async def report(self, query: ReportQuery) -> Report:
-        return await make_report(self.tenant, await self._with_job_id(query))
+        return await make_report(self.tenant, query)
 
     async def report_in_steps(self, query: ReportQuery, seconds: float) -> Counted:
-        return await report_in_steps(self.tenant, await self._with_job_id(query), seconds)
+        return await report_in_steps(self.tenant, query, seconds)
 
-    async def _with_job_id(self, query: ReportQuery) -> ReportQuery:
-        return msgspec.structs.replace(query, job=await sweep_id(self.tenant, query.job))
+    async def series(self, query: SeriesQuery) -> Series:
+        series, _ = await series_in_steps(self.tenant, query, float("inf"))
+        assert series
+        return series
+
+    async def series_in_steps(self, query: SeriesQuery, seconds: float, jobs: int = MAX_SERIES_JOBS) -> CountedSeries:
+        return await series_in_steps(self.tenant, query, seconds, jobs)
 
     async def audit(self, query: AuditQuery, after: str = "") -> AsyncGenerator[SiteAudit, None]:
         async with aclosing(site_audits(self.tenant, await resolved(self.tenant, table_query(query)), after)) as audits:

@@ -1,8 +1,9 @@
 """Finds the rule that decides a path: the longest that matches, and Allow on a tie."""
 
+import re
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sitesweep.formats.robots.indexes import FEW, Candidates, StartIndex
 from sitesweep.formats.robots.lines import Group, Rule
@@ -11,9 +12,18 @@ from sitesweep.formats.robots.work import STEPS_AT_ONCE, Work, portions
 
 Verdict = Literal["allowed", "partial", "blocked"]
 
+
+class Access(NamedTuple):
+    verdict: Verdict
+    root_allowed: bool
+    is_home_only: bool = False
+
+
 ROBOTS_PATH = "/robots.txt"
 # An index pays only after some lookups: `FEW`, or fewer if they have gone through this many patterns.
 _MOST_WITHOUT_INDEX = 400_000
+_HOME_PAGE = re.compile(rf"/(index\.html?{ANYTHING}?)?").fullmatch
+_IS_BELOW_ROOT = re.compile(r"/(?!robots\.txt)[\w.?-]", re.ASCII).match
 _RANK = attrgetter("rank")
 
 
@@ -28,7 +38,7 @@ class Matcher:
         self._patterns: list[Pattern] | None = None
         self._index: StartIndex | None = None
         self._lookups = 0
-        self._verdict: tuple[Verdict, bool] | None = None
+        self._verdict: Access | None = None
 
     def decide(self, path: str) -> Work[Rule | None]:
         if path == ROBOTS_PATH:
@@ -63,26 +73,34 @@ class Matcher:
         yield steps
         return None if best is None else best.rule
 
-    def verdict(self) -> Work[tuple[Verdict, bool]]:
-        """The verdict, and whether "/" is open."""
+    def verdict(self) -> Work[Access]:
         if self._verdict is None:
-            if root_allowed := (yield from self._allows("/")):
-                is_mixed = yield from self._some_rule_wins(allow=False)
-            else:
-                is_mixed = (yield from self._allows("/" + ANYTHING)) or (yield from self._some_rule_wins(allow=True))
-            verdict: Verdict = "partial" if is_mixed else "allowed" if root_allowed else "blocked"
-            self._verdict = verdict, root_allowed
+            self._verdict = yield from self._judge()
         return self._verdict
+
+    def _judge(self) -> Work[Access]:
+        rules = self._groups[0].rules if len(self._groups) == 1 else ()
+        if 0 < len(rules) < STEPS_AT_ONCE and all(not rule.allow and _IS_BELOW_ROOT(rule.pattern) for rule in rules):
+            yield len(rules)
+            return Access("partial", True)  # as most groups are, which then need no patterns
+        if not (yield from self._allows("/")):
+            is_mixed = (yield from self._allows("/" + ANYTHING)) or (yield from self._some_rule_wins(allow=True))
+            return Access("partial" if is_mixed else "blocked", False)
+        if not (yield from self._some_rule_wins(allow=False)):
+            return Access("allowed", True)
+        has_more = (yield from self._allows("/" + ANYTHING)) or (yield from self._some_rule_wins(allow=True, away=True))
+        return Access("partial", True, not has_more)
 
     def _allows(self, path: str) -> Work[bool]:
         rule = yield from self.decide(path)
         return rule is None or rule.allow
 
-    def _some_rule_wins(self, *, allow: bool) -> Work[bool]:
+    def _some_rule_wins(self, *, allow: bool, away: bool = False) -> Work[bool]:
+        """`away` leaves out the home page."""
         # A rule that wins anywhere wins on a typical path. "Allow: /robots.txt" is about that file alone.
         for pattern in self._patterns or ():
             for path in pattern.typical_paths() if pattern.rule.allow == allow else ():
-                if path.startswith("/") and not path.startswith(ROBOTS_PATH):
+                if path.startswith("/") and not path.startswith(ROBOTS_PATH) and not (away and _HOME_PAGE(path)):
                     rule = yield from self.decide(path)
                     if rule is not None and rule.allow == allow:
                         return True

@@ -8,7 +8,7 @@ from sitesweep.formats.catalogue import Finding
 from sitesweep.formats.robots.agents import names_in
 from sitesweep.formats.robots.lines import Contents, Group, OtherLine, Rule, names_addressed, read_lines
 from sitesweep.formats.robots.lint import linting
-from sitesweep.formats.robots.matching import Matcher, Verdict
+from sitesweep.formats.robots.matching import Access, Matcher, Verdict
 from sitesweep.formats.robots.patterns import path_of
 from sitesweep.formats.robots.work import Work, finish, limited
 
@@ -67,7 +67,7 @@ class Robots:
     def verdict(self, agent: str) -> Verdict:
         """Whether all paths are open to the agent, some, or none but /robots.txt. Past the limit on work, "partial"."""
         found = finish(limited(judging(self, agent)))
-        return found[0] if found else "partial"
+        return found.verdict if found else "partial"
 
     def root_allowed(self, agent: str) -> bool:
         """Whether the agent may fetch "/"."""
@@ -102,8 +102,8 @@ def deciding(robots: Robots, agent: str, url: str) -> Work[Rule | None]:
     return robots._matcher(robots._name(agent)).decide(path_of(url))
 
 
-def judging(robots: Robots, agent: str) -> Work[tuple[Verdict, bool]]:
-    """The agent's verdict, and whether it may fetch "/", a few steps at a time."""
+def judging(robots: Robots, agent: str) -> Work[Access]:
+    """The agent's verdict, a few steps at a time."""
     return robots._matcher(robots._name(agent)).verdict()
 
 

@@ -1,231 +1,233 @@
-"""Counting the AI-crawler report from the ledger."""
+"""Going through results to count reports: at once, or in steps that keep their place in the store."""
 
 import asyncio
 import hashlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 import msgspec
 
 from sitesweep import clock
 from sitesweep.contracts import keys
-from sitesweep.contracts.ids import from_ms
-from sitesweep.contracts.reports import AgentShare, JobFacts, Report, ReportCache, ReportQuery, Tally
-from sitesweep.errors import Damaged, Refused, TooNew
-from sitesweep.formats.crawlers import LIST_VERSION, VERDICTS
-from sitesweep.formats.robots.work import MATCHING_LIMIT
-from sitesweep.formats.signals import FLAGS
+from sitesweep.contracts.reports import CountCache, NamedAgent, Progress, Report, ReportQuery, Tally
+from sitesweep.errors import Damaged, TooNew
+from sitesweep.formats.crawlers import LIST_VERSION
 from sitesweep.ledger.results import PAGE, Result, Selection
-from sitesweep.ledger.visits import REMOVALS
 from sitesweep.queries.agents import AgentSet
-from sitesweep.queries.jobs import find_job
+from sitesweep.queries.report.adoption import AlsoFiles
+from sitesweep.queries.report.groups import HISTORIES_AT_ONCE, changed_labels, largest_values
+from sitesweep.queries.report.hosts import Hosts
+from sitesweep.queries.report.names import Names, names_in_files
+from sitesweep.queries.report.tallies import Answer, Tallies, answer_of
 from sitesweep.queries.rereading import rereading
 from sitesweep.queries.updating import all_updated, needs_record
 from sitesweep.tenant import Tenant
 from sitesweep.version import __version__
 
-MAX_BREAKDOWNS = 22
-MAX_VALUES = 300  # in one breakdown; the rest are counted together
-MAX_JOBS = 50
-OTHERS, NONE = "(others)", "(none)"
-KINDS_IN_MEMORY = 20_000
 
-Group = tuple[str, str] | None  # a breakdown and its value; None is the total
+class Wanted(NamedTuple):
+    """One count. In a panel, the first query's job gives the labels, and chooses among domains of the same host."""
 
+    queries: Sequence[ReportQuery]
+    stamp: str = ""  # changes when it must be counted again
+    is_panel: bool = False
+    by_all: bool = False  # a breakdown for every label
+    load: Callable[[], Awaitable[Report]] | None = None  # in place of counting
 
-class Counted(NamedTuple):
-    report: Report | None  # the last that was finished
-    so_far: int | None  # the domains that a count under way has reached
-
-
-async def make_report(tenant: Tenant, query: ReportQuery) -> Report:
-    counting = _Counting(tenant, _begin(query))
-    await counting.go_on("", float("inf"))
-    return counting.finish()
+    @property
+    def name(self) -> str:
+        return stamp_of(self.queries, self.is_panel)
 
 
-async def report_in_steps(tenant: Tenant, query: ReportQuery, seconds: float) -> Counted:
-    """Count for about this long. A longer count keeps its cursor and its result in the store, for the next call."""
-    key = keys.report_cache(msgspec.json.encode([query, LIST_VERSION], order="sorted").decode())
-    stamp, cache = await _stamp(tenant, query), ReportCache()
+class Counts(NamedTuple):
+    reports: list[Report] | None  # of the last counts that were finished
+    so_far: int | None  # the domains that have been counted, if some count is still under way
+
+
+def stamp_of(*state: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(state, order="sorted")).hexdigest()[:20]
+
+
+class Budget:
+    """Of one request. Without a time, there is no end to it."""
+
+    def __init__(self, tenant: Tenant, seconds: float = inf) -> None:
+        self._settings, self._seconds, self._started = tenant.settings, seconds, clock.monotonic()
+        self.reads, self.has_end = 0, seconds != inf
+
+    @property
+    def is_spent(self) -> bool:
+        is_late = clock.monotonic() - self._started > self._seconds
+        return self.has_end and (is_late or self._settings.slice_is_over(self._started, self.reads))
+
+
+async def count(tenant: Tenant, question: object, wanted: Sequence[Wanted], budget: Budget) -> Counts:
+    """If the budget runs out, the store keeps the place for the next call with this question, and later the result."""
+    key, cache = keys.report_cache(stamp_of(question, LIST_VERSION, __version__)), CountCache()
     with suppress(Damaged, TooNew):
-        cache = await tenant.load(key, ReportCache) or cache
-    if cache.done and cache.stamp == stamp:
-        return Counted(cache.done, None)
-    is_long = cache.counting or cache.done
-    if cache.counting is None:
-        cache.counting, cache.counting_stamp, cache.after = _begin(query), stamp, ""
-    counting = _Counting(tenant, cache.counting)
-    if after := await counting.go_on(cache.after, seconds):
-        cache.after = after
-    else:
-        cache = ReportCache(stamp=cache.counting_stamp, done=counting.finish())
-    if after or is_long:
+        cache = (await tenant.load(key, CountCache) if budget.has_end else None) or cache
+    is_kept, by_name = bool(cache.done or cache.under_way), {each.name: each for each in wanted}
+    cache.done = {name: each for name, each in cache.done.items() if name in by_name}
+    due = [name for name, each in by_name.items() if name not in cache.done or cache.done[name].stamp != each.stamp]
+    paused = cache.under_way if cache.under_way and cache.under_way.name in due else None
+    left = sorted(due, key=lambda name: not paused or name != paused.name)
+    cache.under_way = None
+    while left:
+        progress, paused = paused or _begin(by_name[left[0]]), None
+        if load := by_name[left[0]].load:
+            progress.reports, budget.reads = [await load()], budget.reads + 1
+        elif not await _Counting(tenant, by_name[left[0]], progress, budget).go_on():
+            cache.under_way = progress
+            break
+        cache.done[left.pop(0)] = progress
+        if budget.is_spent:
+            break
+    if left or (due and is_kept):
         await tenant.save(key, cache)
-    return Counted(cache.done, counting.report.total.domains if after else None)
+    counted = [*(each for name, each in cache.done.items() if name not in left), *filter(None, [cache.under_way])]
+    is_whole = len(cache.done) == len(by_name)
+    return Counts(
+        [report for name in by_name for report in cache.done[name].reports] if is_whole else None,
+        sum(each.reports[0].total.domains for each in counted) if left else None,
+    )
 
 
-async def _stamp(tenant: Tenant, query: ReportQuery) -> str:
-    """Changes whenever a result is added or removed."""
-    state = (await find_job(tenant, query.job)).domains if query.job else await tenant.jobs.newest(10, sweeps_only=True)
-    counters = await tenant.visits.counters()
-    names = [REMOVALS] if query.job else [REMOVALS, "outcome ok", "outcome partial", "outcome failed"]
-    return hashlib.sha256(msgspec.json.encode([state, [counters.get(name) for name in names]])).hexdigest()
+def _begin(wanted: Wanted) -> Progress:
+    return Progress(name=wanted.name, stamp=wanted.stamp, reports=list(map(empty_report, wanted.queries)))
 
 
-def _begin(query: ReportQuery) -> Report:
+def empty_report(query: ReportQuery) -> Report:
     by: dict[str, dict[str, Tally]] = {name: {} for name in query.by}
     return Report(
         sitesweep=__version__, crawler_list=LIST_VERSION, query=query, generated_at=clock.now(), total=Tally(), by=by
     )
 
 
+class _Row(NamedTuple):
+    result: Result
+    answer: Answer
+
+
+class _Page(NamedTuple):
+    results: list[Result]
+    rows: list[list[_Row]]  # for each report, of the same domains
+    same_host: int
+    names: list[NamedAgent]
+
+
 class _Counting:
-    """Most domains say the same, so it counts kinds of answer, and spreads them over the crawlers later."""
+    def __init__(self, tenant: Tenant, wanted: Wanted, progress: Progress, budget: Budget) -> None:
+        self._tenant, self._wanted, self._progress, self._budget = tenant, wanted, progress, budget
+        self._query = query = wanted.queries[0]
+        self._selection = Selection(query.job, labels=list(query.labels.items()))
+        self._agent_set, self._files = AgentSet(query.agents), AlsoFiles(tenant)
+        self._open()
 
-    def __init__(self, tenant: Tenant, report: Report) -> None:
-        self._tenant, self.report, self._agent_set = tenant, report, AgentSet(report.query.agents)
-        self._kinds: Counter[tuple[Group, str, str, str | None, bool]] = Counter()
+    def _open(self) -> None:
+        progress = self._progress
+        self._tallies = [Tallies(report, self._agent_set) for report in progress.reports]
+        self._hosts = Hosts(self._tenant, self._selection, progress.hosts if self._budget.has_end else None)
+        self._names = Names(progress.reports[0])
 
-    async def go_on(self, after: str, seconds: float) -> str | None:
-        """Gives the domain to go on after, or None at the end."""
-        started, reads = clock.monotonic(), 0
+    async def go_on(self) -> bool:
+        """Give whether it has finished."""
+        progress = self._progress
         while True:
-            page, page_reads = await rereading(partial(self._count_page, after))
-            if not page:
-                break
-            after, reads = page[-1].domain, reads + page_reads
-            await self._note_origins(page)
-            if len(page) < PAGE:
-                break
+            page = await rereading(partial(self._read, progress.after))
+            if page.results:
+                await self._add(page)
+                progress.after = page.results[-1].domain
             await asyncio.sleep(0)
-            out_of_time = clock.monotonic() - started > seconds
-            if out_of_time or (seconds != float("inf") and self._tenant.settings.slice_is_over(started, reads)):
-                self._spread()
-                return page[-1].domain
-        self._spread()
-        return None
+            is_last = len(page.results) < PAGE
+            if is_last or self._budget.is_spent:
+                for tallies in self._tallies:
+                    tallies.spread()
+                if not is_last:
+                    return False
+                if not self._begin_again():
+                    self._finish()
+                    return True
 
-    async def _count_page(self, after: str) -> tuple[list[Result], int]:
-        """Gives the page, and how many reads it took."""
-        query = self.report.query
-        page = await self._tenant.results.page(Selection(query.job, labels=list(query.labels.items())), after)
-        return page, 1 + await self._count(page)
+    async def _read(self, after: str) -> _Page:
+        """It adds nothing, since a removal meanwhile makes it begin again."""
+        tenant = self._tenant
+        results = await tenant.results.page(self._selection, after)
+        rows = [await self._rows(results)]
+        for query in self._wanted.queries[1:]:
+            known = [row.result.domain for row in rows[-1] if row.answer.letters]
+            page = await tenant.results.page(replace(self._selection, job_id=query.job, domains=known))
+            rows.append(await self._rows(page))
+        chosen = {row.result.domain for row in rows[-1] if row.answer.letters or not self._wanted.is_panel}
+        before = len(chosen)
+        if self._query.unique_hosts:
+            chosen -= await self._hosts.repeats([each for each in results if each.domain in chosen])
+        if len(chosen) < len(results):
+            rows = [[row for row in own if row.result.domain in chosen] for own in rows]
+        with_file = (
+            [each for each, answer in rows[0] if answer.letters and answer.has_file] if self._query.named else []
+        )
+        self._budget.reads += 2 * len(with_file)
+        return _Page(results, rows, before - len(chosen), await names_in_files(tenant, with_file))
 
-    async def _count(self, page: Sequence[Result]) -> int:
-        """Gives how many objects it had to read from the store."""
-        self._tenant.archive.expect((result.domain, result.job_id) for result in page)
-        updates, page = sum(map(needs_record, page)), await all_updated(self._tenant, page)
-        letters = await self._agent_set.letters_of(self._tenant, page)
-        for result, said in zip(page, letters, strict=True):
-            reason = None if said else _why_unknown(result)
-            has_file = result.robots == "found"
-            for group in self._groups(result):
-                self._kinds[group, said, result.signals, reason, has_file] += 1
-        if len(self._kinds) > KINDS_IN_MEMORY:
-            self._spread()
-        return 2 * (updates + sum(self._agent_set.indexed_letters(result) is None for result in page))
+    async def _rows(self, page: Sequence[Result]) -> list[_Row]:
+        tenant = self._tenant
+        tenant.archive.expect((result.domain, result.job_id) for result in page)
+        updates, page = sum(map(needs_record, page)), await all_updated(tenant, page)
+        letters, files = await self._agent_set.letters_of(tenant, page), await self._files.of(page)
+        unindexed = sum(self._agent_set.indexed_letters(result) is None for result in page)
+        self._budget.reads += 1 + 2 * (updates + unindexed) + len(files)
+        return [
+            _Row(each, answer_of(each, own, files.get(each.domain, ())))
+            for each, own in zip(page, letters, strict=True)
+        ]
 
-    def _groups(self, result: Result) -> Iterator[Group]:
-        yield None
-        by, chosen = self.report.by, self.report.query.by
-        labels = groups_of(result)
-        for name in chosen or labels:
-            if name in by or len(by) < MAX_BREAKDOWNS:
-                tallies = by.setdefault(name, {})
-                for value in {
-                    each if each in tallies or len(tallies) < MAX_VALUES else OTHERS
-                    for each in labels.get(name, [NONE])
-                }:
-                    if value not in tallies:
-                        tallies[value] = Tally()
-                    yield name, value
+    async def _add(self, page: _Page) -> None:
+        progress = self._progress
+        for rows in zip(*page.rows, strict=True):
+            groups = list(self._tallies[0].groups(rows[0].result, progress.sizes, by_all=self._wanted.by_all))
+            for tallies, row in zip(self._tallies, rows, strict=True):
+                tallies.add(groups, row.answer)
+        for tallies, own in zip(self._tallies, page.rows, strict=True):
+            tallies.report.same_host += page.same_host
+            if own:
+                await tallies.note_origins(self._tenant, [row.result for row in own])
+        self._names.add(page.names)
+        self._hosts.keep()
+        await self._look_for_changed_labels(page.results)
 
-    def _spread(self) -> None:
-        for (group, letters, signals, reason, has_file), number in self._kinds.items():
-            tally = self.report.by[group[0]][group[1]] if group else self.report.total
-            tally.domains += number
-            if not letters:
-                tally.unknown[reason or "unknown"] = tally.unknown.get(reason or "unknown", 0) + number
-                continue
-            tally.known += number
-            tally.no_file += 0 if has_file else number
-            for kind in (kind for kind, letter in FLAGS.items() if letter in signals):
-                tally.signals[kind] = tally.signals.get(kind, 0) + number
-            for share, letter in zip(self._shares(tally), letters, strict=True):
-                verdict, root_allowed, named = VERDICTS[letter]
-                setattr(share, verdict, getattr(share, verdict) + number)
-                share.shut_out += 0 if root_allowed else number
-                share.named += number if named else 0
-        self._kinds.clear()
+    async def _look_for_changed_labels(self, results: list[Result]) -> None:
+        """In all domains for the breakdowns that were chosen, and else in the first few."""
+        progress, query = self._progress, self._query
+        names = set(progress.reports[0].by) - {"tld", *progress.changed_labels}
+        if names and not query.job and (query.by or not progress.after):
+            some = results if query.by else results[:HISTORIES_AT_ONCE]
+            self._budget.reads += len(some) // HISTORIES_AT_ONCE
+            progress.changed_labels += sorted(await changed_labels(self._tenant, some, names))
 
-    def _shares(self, tally: Tally) -> list[AgentShare]:
-        if not tally.agents:
-            tally.agents = [
-                AgentShare(agent=each.name, operator=each.operator, purpose=each.purpose)
-                for each in self._agent_set.crawlers
-            ]
-        return tally.agents
+    def _begin_again(self) -> bool:
+        """If a breakdown was full before it met some of its largest values."""
+        progress, by = self._progress, self._progress.reports[0].by
+        largest = {name: largest_values(by[name], sizes) for name, sizes in progress.sizes.items()}
+        if progress.is_recount or all(by[name].keys() >= set(values) for name, values in largest.items()):
+            return False
+        progress.reports = list(map(empty_report, self._wanted.queries))
+        progress.reports[0].by = {name: {value: Tally() for value in largest.get(name, ())} for name in by}
+        progress.after, progress.hosts, progress.sizes, progress.is_recount = "", [], {}, True
+        self._open()
+        return True
 
-    async def _note_origins(self, page: Sequence[Result]) -> None:
-        report = self.report
-        moments = [from_ms(pick(result.collected_at for result in page)) for pick in (min, max)]
-        moments += filter(None, [report.first_collected_at, report.last_collected_at])
-        report.first_collected_at, report.last_collected_at = min(moments), max(moments)
-        for job_id, result in {result.job_id: result for result in page if not result.is_poll}.items():
-            if len(report.jobs) < MAX_JOBS and not any(job.job_id == job_id for job in report.jobs):
-                job, conditions = await find_job(self._tenant, job_id), None
-                with suppress(Damaged, TooNew):  # the figures do not depend on it
-                    conditions = (await self._tenant.archive.record(result)).conditions
-                facts = {
-                    name: getattr(job, name) for name in ("job_id", "state", "created_at", "finished_at", "options")
-                }
-                report.jobs.append(JobFacts(**facts, conditions=conditions))
-
-    def finish(self) -> Report:
-        report = self.report
-        for name, tallies in report.by.items():
-            if list(tallies) == [NONE]:
-                raise Refused(f"no domain here has the label {name!r}; `by` takes a label's name, tld or rank")
-            report.by[name] = dict(sorted(tallies.items(), key=_band_order if name == "rank" else _size_order))
-        for tally in (report.total, *(tally for tallies in report.by.values() for tally in tallies.values())):
-            tally.unknown = dict(Counter(tally.unknown).most_common())
-            for share in self._shares(tally):
-                share.share = round(share.shut_out / tally.known, 6) if tally.known else None
-        report.jobs.sort(key=lambda job: job.created_at)
-        return report
-
-
-def _why_unknown(result: Result) -> str | None:
-    if result.robots == "found":
-        return MATCHING_LIMIT
-    return "forbidden" if result.robots == "forbidden" else result.robots_fault or result.reason
-
-
-def groups_of(result: Result) -> dict[str, list[str]]:
-    """Where a domain counts in each breakdown."""
-    labels = result.labels if result.label_text else {}
-    if "rank" in labels:
-        labels["rank"] = [rank_band(labels["rank"])]
-    labels.setdefault("tld", [result.domain.rpartition(".")[2].partition(":")[0]])
-    return labels
-
-
-def rank_band(values: Sequence[str]) -> str:
-    """By the best of a domain's ranks: 1-100, 101-1,000, 1,001-10,000 and so on."""
-    ranks = [int(value) for value in values if value.isascii() and value.isdigit() and len(value) < 13]
-    if not ranks:
-        return OTHERS
-    top = 10 ** max(2, len(str(max(min(ranks) - 1, 0))))
-    return f"{1 if top == 100 else top // 10 + 1:,}-{top:,}"
-
-
-def _band_order(item: tuple[str, Tally]) -> tuple[bool, int]:
-    return item[0] in (OTHERS, NONE), len(item[0])
-
-
-def _size_order(item: tuple[str, Tally]) -> tuple[bool, int, str]:
-    return item[0] in (OTHERS, NONE), -item[1].domains, item[0]
+    def _finish(self) -> None:
+        progress = self._progress
+        for tallies in self._tallies:
+            tallies.finish()
+        self._names.finish()
+        progress.reports[0].notes += [
+            f"The label {name!r} differs between sweeps, and each domain counts here only as it was last seen, "
+            "under its last value. To compare sweeps, use --series."
+            for name in progress.changed_labels
+        ]
+        progress.hosts, progress.sizes = [], {}

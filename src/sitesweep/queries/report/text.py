@@ -7,12 +7,15 @@ import msgspec
 
 from sitesweep.contracts.ids import utc_text
 from sitesweep.contracts.reports import AgentShare, Report, Tally
+from sitesweep.queries.report.groups import NONE
+from sitesweep.queries.report.tallies import ANY
 from sitesweep.templates import templates_in
-from sitesweep.words import percent
+from sitesweep.words import count, percent
 
-BAR_WIDTH = 30
+BAR_WIDTH = 20
 COLUMNS = 5  # crawlers in a breakdown
 HEADLINE = "Share of sites whose robots.txt shuts each crawler out of the root, by name or not"
+NAMED = "Agents that robots.txt files name, by number of sites"
 SIGNAL_WORDS = {
     "content-signal": "have Content-Signal",
     "content-usage": "have Content-Usage",
@@ -37,6 +40,25 @@ def basis(tally: Tally) -> Iterator[str]:
         yield f"{', '.join(said)}."
 
 
+def findings(report: Report) -> Iterator[str]:
+    total = report.total
+    if report.query.unique_hosts:
+        yield f"Each host counts once, which leaves out {count(report.same_host, 'domain')}."
+    if total.known:
+        some = total.any_ai[ANY]
+        purposes = ", ".join(f"{percent(each.share)} {name}" for name, each in total.any_ai.items() if name != ANY)
+        yield (
+            f"{percent(some.share)} shut out at least one well-known AI crawler: {count(some.shut_out, 'site')}, "
+            f"{some.blocked_by_name:,} by name. By purpose: {purposes}."
+        )
+    for path, each in total.files.items():
+        yield f"{percent(each.share)} have {path}: {each.found:,} of {each.known:,}; {each.unknown:,} more are unknown."
+
+
+def breakdown_of(report: Report, name: str) -> dict[str, Tally]:
+    return report.by[name] | ({NONE: report.unlabelled[name]} if name in report.unlabelled else {})
+
+
 def provenance(report: Report) -> Iterator[str]:
     if report.first_collected_at and report.last_collected_at:
         scope = f"job {report.query.job}" if report.query.job else "each domain's latest result"
@@ -44,7 +66,7 @@ def provenance(report: Report) -> Iterator[str]:
         yield f"Collected from {utc_text(report.first_collected_at)} to {utc_text(report.last_collected_at)} ({scope})."
     for job in report.jobs:
         settings = job.options | (msgspec.to_builtins(job.conditions) or {})
-        yield f"Job {job.job_id}, {job.state}: {msgspec.json.encode(settings).decode()}"
+        yield f"Job {job.job_id}, {job.state}{', imported' * job.imported}: {msgspec.json.encode(settings).decode()}"
     yield f"Made {utc_text(report.generated_at)} by Sitesweep {report.sitesweep}, crawler list {report.crawler_list}."
 
 
@@ -52,39 +74,52 @@ def _breakdown(report: Report, name: str) -> Iterator[list[str]]:
     """A header, then a row for each value, with the crawlers that are shut out most."""
     leaders = [share.agent for share in ranked(report.total)[:COLUMNS]]
     yield [name, "known", *leaders]
-    for value, tally in report.by[name].items():
+    for value, tally in breakdown_of(report, name).items():
         shares = {share.agent: share for share in tally.agents}
         yield [value, f"{tally.known:,} of {tally.domains:,}", *(percent(shares[agent].share) for agent in leaders)]
 
 
-def chart(report: Report) -> Iterator[str]:
-    total = report.total
-    yield from (f"{HEADLINE}.", *basis(total), "")
-    rows = [["crawler", "purpose", "share", "shut out", "named", ""]]
+def _named(report: Report) -> Iterator[list[str]]:
+    yield ["agent", "purpose", "sites", "share"]
+    yield from ([each.agent, each.purpose or "", f"{each.sites:,}", percent(each.share)] for each in report.named)
+
+
+def _crawlers(total: Tally) -> Iterator[list[str]]:
+    yield ["crawler", "purpose", "share", "shut out", "named", "by name", "by *", "allowed by name", "home only", ""]
     for each in ranked(total):
-        bar = "█" * round((each.share or 0) * BAR_WIDTH)
-        rows.append([each.agent, each.purpose or "", percent(each.share), f"{each.shut_out:,}", f"{each.named:,}", bar])
-    yield from _aligned(rows, left={0, 1, 5})
+        numbers = each.shut_out, each.named, each.blocked_by_name, each.blocked_by_star, each.allowed_by_name
+        cells = (f"{number:,}" for number in (*numbers, each.home_only))
+        yield [each.agent, each.purpose or "", percent(each.share), *cells, "█" * round((each.share or 0) * BAR_WIDTH)]
+
+
+def chart(report: Report) -> Iterator[str]:
+    if report.query.named:
+        yield from (f"{NAMED}.", *basis(report.total), "", *aligned(list(_named(report)), left={0, 1}))
+    else:
+        yield from (f"{HEADLINE}.", *basis(report.total), *findings(report), "")
+        yield from aligned(list(_crawlers(report.total)), left={0, 1, 9})
     for name in report.query.by:
-        yield from ("", *_aligned(list(_breakdown(report, name)), left={0}))
+        yield from ("", *aligned(list(_breakdown(report, name)), left={0}))
     yield from ("", *provenance(report))
 
 
-def _aligned(rows: list[list[str]], left: set[int]) -> Iterator[str]:
+def aligned(rows: list[list[str]], left: set[int]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join((cell.ljust if at in left else cell.rjust)(widths[at]) for at, cell in enumerate(row)).rstrip()
 
 
 def html_page(report: Report) -> str:
-    breakdowns = {name: list(_breakdown(report, name)) for name in report.by}
+    tables = {NAMED: list(_named(report))} if report.query.named else {}
+    tables |= {f"By {name}": list(_breakdown(report, name)) for name in report.by}
     return (
         templates_in(Path(__file__).parent)
         .get_template("report.html")
         .render(
-            paragraphs=[f"{HEADLINE}.", *basis(report.total)],
+            paragraphs=[f"{HEADLINE}.", *basis(report.total), *findings(report)],
             shares=ranked(report.total),
-            breakdowns=breakdowns,
+            tables=tables,
+            notes=report.notes,
             provenance=provenance(report),
         )
     )

@@ -75,7 +75,11 @@ class _Csv(_Lines):
     def write(self, rows: Sequence[Struct]) -> bytes:
         if isinstance(rows, UrlColumns):
             return csv_lines(rows, lambda value: _csv([[_cell(value), ""]]).removesuffix(",\r\n"))
-        return _csv([_cell(value) for value in msgspec.structs.astuple(row)] for row in rows).encode()
+        return csv_text(map(msgspec.structs.astuple, rows)).encode()
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    return _csv(list(map(_cell, row)) for row in rows)
 
 
 def _csv(rows: Iterable[list[object]]) -> str:

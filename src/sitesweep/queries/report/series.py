@@ -1,0 +1,149 @@
+"""The report's figures for each job, in order of date."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import structs
+
+from sitesweep import clock
+from sitesweep.contracts import keys
+from sitesweep.contracts.reports import MAX_SERIES_JOBS, Point, Report, ReportQuery, Series, SeriesQuery
+from sitesweep.errors import Damaged, NotFound, TooNew
+from sitesweep.formats.crawlers import LIST_VERSION
+from sitesweep.ledger.jobs import Job
+from sitesweep.ledger.results import Selection
+from sitesweep.ledger.visits import REMOVALS
+from sitesweep.queries.jobs import find_job
+from sitesweep.queries.report.counting import Budget, Wanted, count, empty_report, stamp_of
+from sitesweep.queries.report.kept import NotKept, kept_report
+from sitesweep.queries.report.reports import check_breakdowns
+from sitesweep.tenant import Tenant
+from sitesweep.version import __version__
+from sitesweep.words import count as counted
+
+JOBS_NAMED = 3  # in a note
+
+
+class CountedSeries(NamedTuple):
+    series: Series | None  # the last that was finished
+    so_far: int | None
+
+
+async def series_in_steps(
+    tenant: Tenant, query: SeriesQuery, seconds: float, most_jobs: int = MAX_SERIES_JOBS
+) -> CountedSeries:
+    """Count for about this long. A longer count goes on with the next call."""
+    plan = _Plan(tenant, query)
+    jobs, removals = await plan.jobs(most_jobs), (await tenant.visits.counters()).get(REMOVALS)
+    summaries = {found.key async for found in tenant.store.list(keys.PRUNED_JOBS)}
+    pruned = {job.job_id for job in jobs if keys.job_summary(job.job_id) in summaries}
+    if query.panel:
+        jobs = await plan.for_a_panel(jobs, pruned)
+        stamp = stamp_of([job.domains for job in jobs], removals)
+        wanted = [Wanted(list(map(plan.query_for, jobs)), stamp, is_panel=True)] if jobs else []
+    else:
+        wanted = [
+            Wanted([plan.query_for(job)], "pruned", load=partial(_kept, tenant, plan.query_for(job)))
+            if job.job_id in pruned
+            else Wanted([plan.query_for(job)], stamp_of(job.domains, removals))
+            for job in jobs
+        ]
+    reports, so_far = await count(tenant, query, wanted, Budget(tenant, seconds))
+    return CountedSeries(None if reports is None else plan.series_of(reports), so_far)
+
+
+async def _kept(tenant: Tenant, query: ReportQuery) -> Report:
+    """If there is none, an empty one whose note says why."""
+    try:
+        report = await kept_report(tenant, query)
+    except (NotKept, Damaged, TooNew) as lack:
+        return structs.replace(empty_report(query), notes=[f"it is pruned, and {lack}"])
+    return report if query.by else structs.replace(report, by={}, unlabelled={})
+
+
+class _Plan:
+    """Which jobs are counted, and why the others are not."""
+
+    def __init__(self, tenant: Tenant, query: SeriesQuery) -> None:
+        self._tenant, self._query = tenant, query
+        self._notes: list[str] = []
+        self._why_empty = "none of its domains has that label" if query.labels else "it has no result"
+        self._left_out = defaultdict[str, list[str]](list)  # by cause
+
+    def query_for(self, job: Job) -> ReportQuery:
+        query = self._query
+        return ReportQuery(
+            job=job.job_id, labels=query.labels, agents=query.agents, by=query.by, unique_hosts=query.unique_hosts
+        )
+
+    async def jobs(self, most: int) -> list[Job]:
+        named = {job.job_id: job for job in [await find_job(self._tenant, name) for name in self._query.jobs]}
+        for job in named.values():
+            if job.kind != "sweep":
+                raise NotFound(f"job {job.job_id} is an export, not a sweep")
+            if job.state != "done":
+                self._notes.append(f"Incomplete: job {job.job_id} is {job.state}.")
+        if named:
+            return list(named.values())
+        jobs = await self._tenant.jobs.newest(most + 1, sweeps_only=True)
+        if len(jobs) > most:
+            self._notes.append(f"These are the last {most:,} jobs. There are earlier ones, which --job can name.")
+        for job in jobs[:most]:
+            if job.state != "done":
+                self._left_out[f"it is {job.state}"].append(job.job_id)
+        return [job for job in jobs[:most] if job.state == "done"]
+
+    async def for_a_panel(self, jobs: list[Job], pruned: set[str]) -> list[Job]:
+        """Newest first, by one result of each, since an import is made long after its captures."""
+        dates, labels = {}, list(self._query.labels.items())
+        for job in jobs:
+            if job.job_id in pruned:
+                self._left_out["it is pruned, and a panel needs each domain's result"].append(job.job_id)
+            elif found := await self._tenant.results.page(Selection(job.job_id, labels=labels), limit=1):
+                dates[job.job_id] = found[0].collected_at
+            else:
+                self._left_out[self._why_empty].append(job.job_id)
+        return sorted((job for job in jobs if job.job_id in dates), key=lambda job: -dates[job.job_id])
+
+    def series_of(self, counts: list[Report]) -> Series:
+        reports = [each for each in counts if each.total.domains]
+        check_breakdowns(reports)
+        if not self._query.panel:
+            for each in (each for each in counts if not each.total.domains):
+                self._left_out[each.notes[0] if each.notes else self._why_empty].append(str(each.query.job))
+        elif counts and not reports:
+            self._notes.append("The panel is empty: no domain is known in every job. Choose the jobs with --job.")
+        points = sorted(map(_point, reports), key=lambda point: (point.first_collected_at, point.job_id))
+        return Series(
+            sitesweep=__version__,
+            crawler_list=LIST_VERSION,
+            query=self._query,
+            generated_at=clock.now(),
+            points=points,
+            notes=[*self._notes, *self._in_words(points)],
+        )
+
+    def _in_words(self, points: Sequence[Point]) -> Iterator[str]:
+        for cause, job_ids in self._left_out.items():
+            rest = f" and {len(job_ids) - JOBS_NAMED:,} more" if len(job_ids) > JOBS_NAMED else ""
+            yield f"Left out, since {cause}: job {', '.join(job_ids[:JOBS_NAMED])}{rest}."
+        sizes = [point.total.domains for point in points]
+        if sizes and max(sizes) > 2 * min(sizes):
+            yield (
+                f"The jobs have from {min(sizes):,} to {counted(max(sizes), 'domain')}, so the shares may be of "
+                "different lists. --panel, --label and --job make them comparable."
+            )
+
+
+def _point(report: Report) -> Point:
+    assert report.first_collected_at and report.last_collected_at
+    return Point(
+        job_id=str(report.query.job),
+        imported=any(job.imported for job in report.jobs),
+        first_collected_at=report.first_collected_at,
+        last_collected_at=report.last_collected_at,
+        total=report.total,
+        by=report.by,
+    )

@@ -1,0 +1,197 @@
+import csv
+import json
+import random
+import re
+import shutil
+import urllib.robotparser
+
+import pytest
+
+from loopback.warcs import capture, write_warc
+from sitesweep import Sweeper
+from sitesweep.contracts.reports import SeriesQuery
+from sitesweep.ledger.results import Results
+from sitesweep.maintenance import prune
+from sitesweep.queries.report import counting
+from tests.history.test_import_beside_others import imported
+from tests.manual import run_examples
+
+MONTHS = ("2025-01", "2025-02", "2025-03")
+AGENTS = ("GPTBot", "CCBot", "ClaudeBot")
+DOMAINS = [f"s{number:02}.{'net' if number % 3 else 'org'}.test" for number in range(60)]
+
+
+def snapshot(month):
+    """Each captured site's robots.txt, or its status. Sites join, leave and block more as the months go by."""
+    chance, number = random.Random(month), MONTHS.index(month)
+
+    def answer():
+        closed = [agent for agent in (*AGENTS, "*") if chance.random() < (0.05 if agent == "*" else 0.2 * (number + 1))]
+        rules = "".join(f"User-agent: {agent}\nDisallow: /\n\n" for agent in closed) or "User-agent: *\nDisallow: /a\n"
+        return chance.choice([rules] * 7 + [404, 403, 503])
+
+    return {domain: answer() for domain in DOMAINS[5 * number : 45 + 7 * number]}
+
+
+def archive(path, month):
+    at = f"{month}-15T00:00:00Z"
+    answers = (
+        (domain, *((own, 200) if isinstance(own, str) else ("", own))) for domain, own in snapshot(month).items()
+    )
+    return write_warc(path, (capture(*each, at=at) for each in answers))
+
+
+def known(month):
+    return {domain: own for domain, own in snapshot(month).items() if own not in (403, 503)}
+
+
+def by_another_parser(months=MONTHS, among=DOMAINS, agents=AGENTS):
+    def is_shut_out(agent, answer):
+        parser = urllib.robotparser.RobotFileParser()
+        parser.parse(str(answer).splitlines())
+        return not parser.can_fetch(agent, "/")
+
+    rows = []
+    for month in months:
+        answers = [own for domain, own in known(month).items() if domain in among]
+        for agent in agents:
+            shut_out = sum(is_shut_out(agent, each) for each in answers)
+            rows.append((month, agent, len(answers), shut_out, round(shut_out / len(answers), 6)))
+    return rows
+
+
+PANEL = [domain for domain in DOMAINS if all(domain in known(month) for month in MONTHS)]
+NEWS = DOMAINS[::2]
+
+
+@pytest.fixture
+def jobs(cli, tmp_path):
+    """Imported out of order."""
+    cli.write("list.csv", ["domain,sector", *(f"{each},{'news' if each in NEWS else 'shop'}" for each in DOMAINS)])
+    words = ("--only", "list.csv", "--label-column", "sector", "--label")
+    return {
+        month: cli("import", archive(tmp_path / f"{month}.warc.gz", month), *words, f"month={month}").stdout.strip()
+        for month in (MONTHS[1], MONTHS[2], MONTHS[0])
+    }
+
+
+def table(cli, *words, agents=AGENTS):
+    done = cli("report", "--format", "csv", *words, *(f"--agent={agent}" for agent in agents))
+    return list(csv.DictReader(done.stdout.splitlines())), done.stderr
+
+
+def figures(rows):
+    return [
+        (row["date"][:7], row["agent"], int(row["known"]), int(row["shut_out"]), float(row["share"])) for row in rows
+    ]
+
+
+def series(cli, *words, **more):
+    return figures(table(cli, "--series", *words, **more)[0])
+
+
+def test_the_series_and_the_panel_equal_an_independent_count(cli, jobs):
+    rows, notes = table(cli, "--series")
+    assert figures(rows) == by_another_parser() and not notes
+    assert [(row["job_id"], int(row["domains"])) for row in rows[::3]] == [(jobs[m], len(snapshot(m))) for m in MONTHS]
+    assert series(cli, "--panel") == by_another_parser(among=PANEL) and 5 < len(PANEL) < 30
+    assert len(table(cli, "--series", agents=())[0]) == 3 * len(table(cli, agents=())[0])
+
+
+def test_a_series_takes_the_reports_filters(cli, jobs):
+    assert series(cli, "--label", "sector=news") == by_another_parser(among=NEWS)
+    assert series(cli, "--panel", "--label", "sector=news") == by_another_parser(among=set(NEWS) & set(PANEL))
+    assert series(cli, agents=["OtherBot"]) == by_another_parser(agents=["OtherBot"])
+    ends, both = MONTHS[::2], known(MONTHS[0]).keys() & known(MONTHS[2]).keys()
+    assert series(cli, "--panel", *(f"--job={jobs[month]}" for month in ends)) == by_another_parser(ends, both)
+    for words, among in (((), NEWS), (("--panel",), set(NEWS) & set(PANEL))):
+        rows, _ = table(cli, "--series", "--by", "sector", *words)
+        assert figures(row for row in rows if row["value"] == "news") == by_another_parser(among=among)
+    rows, notes = table(cli, "--series", "--label", "month=2025-02")
+    assert figures(rows) == by_another_parser(MONTHS[1:2]) and "none of its domains has that label" in notes
+    assert "no domain here has the label 'sectr'" in cli("report", "--series", "--by", "sectr", code=1).stderr
+    assert "--named has no series" in cli("report", "--series", "--named", code=2).stderr
+
+
+def test_what_is_not_comparable_is_said(cli, jobs):
+    cli("run", "other.test")
+    running = cli("submit", "later.test").stdout.strip()
+    notes = table(cli, "--series")[1]
+    assert f"Left out, since it is running: job {running}" in notes and "from 1 to 49 domains" in notes
+    rows, notes = table(cli, "--panel")
+    assert not rows and "The panel is empty" in notes
+    assert "no job" in cli("report", "--series", "--tenant", "other").stdout
+
+
+@pytest.mark.usefixtures("layout")
+def test_a_jobs_counts_outlive_prune_and_the_ledger(cli, jobs, tmp_path):
+    asked = [(), ("--label", "sector=news"), ("--by", "sector"), ("--by", "tld")]
+    before = [table(cli, "--series", *words)[0] for words in asked]
+    report = table(cli, "--job", jobs[MONTHS[0]])[0]
+    cli("prune", "--keep", 1)
+    assert len(cli.rows("domains", "--job", jobs[MONTHS[0]])) == 5
+    assert [table(cli, "--series", *words)[0] for words in asked] == before
+    assert table(cli, "--job", jobs[MONTHS[0]])[0] == report
+    for words, cause in {"--panel": "a panel needs", "--agent=Other": "not kept for Other"}.items():
+        rows, notes = table(cli, "--series", words)
+        assert {row["job_id"] for row in rows} == {jobs[MONTHS[2]]} and cause in notes
+    assert "Incomplete" in table(cli, "--job", jobs[MONTHS[0]], "--unique-hosts")[1]
+    for path in (tmp_path / "sitesweep-data").glob("ledger.db*"):
+        path.unlink()
+    cli("verify", "--repair")
+    cli("prune", "--keep", 1)
+    assert table(cli, "--series")[0] == before[0]
+    shutil.rmtree(cli.store / "counts")  # as after a prune by 0.1
+    assert "it is pruned, and its counts were not kept" in table(cli, "--series")[1]
+
+
+def test_by_warns_of_a_label_that_differs_between_sweeps(cli, jobs):
+    assert "--series" in cli("report", "--by", "month").stderr
+    assert "--series" in cli("report", "--format", "html").stdout
+    for words in (("--by", "sector"), ("--by", "month", "--job", "latest"), ("--by", "month", "--series")):
+        assert not cli("report", *words).stderr
+
+
+def test_the_chart_has_a_line_for_each_crawler_and_every_front_end_agrees(cli, jobs, tmp_path, monkeypatch):
+    page = cli("report", "--series", "--format", "html", "--agent", "GPTBot", "--agent", "<i>Bot").stdout
+    lines = [[dot.split(",") for dot in line.split()] for line in re.findall(r'points="(.*?)"', page)]
+    assert [[round(float(x)) for x, _ in line] for line in lines] == [[0, 53, 100]] * 3
+    assert "<i>" not in page and "src=" not in page
+    for month, agent, sites, _, share in by_another_parser(agents=["GPTBot"]):
+        assert f"{agent}, {month}-15: {share:.1%} of {sites}" in page
+    monkeypatch.setenv("SITESWEEP_TOKEN", cli("token", "create").stdout.strip())
+    remote = ("--server", cli.serve()[1])
+    for words in (("--series", "--by", "sector"), ("--panel", "--unique-hosts"), ("--named",)):
+        assert table(cli, *words, *remote) == table(cli, *words)
+    printed = json.loads(cli("report", "--panel", "--format", "json").stdout)
+    assert Sweeper(tmp_path / "sitesweep-data").series(panel=True)["points"] == printed["points"]
+
+
+@pytest.mark.parametrize("panel", [False, True])
+async def test_a_long_series_and_a_prune_go_on_across_calls(rig, tmp_path, monkeypatch, panel):
+    for month in MONTHS:
+        await imported(rig.services, archive(tmp_path / f"{month}.warc", month))
+    monkeypatch.setattr(Results.page, "__defaults__", ("", 20))
+    monkeypatch.setattr(counting, "PAGE", 20)
+    query = SeriesQuery(panel=panel, by=["tld"])
+    whole, steps = await rig.client.series(query), [await rig.client.series_in_steps(query, 0) for _ in range(10)]
+    assert [step.so_far is None for step in steps].index(True) == (2 if panel else 8)
+    assert steps[-1].series.points == whole.points
+    rig.configure(slice_steps=1)
+    monkeypatch.setattr(prune, "PAGE", 20)
+    assert (await rig.client.prune(1)).records
+    assert panel or (await rig.client.series(query)).points == whole.points
+
+
+def test_the_recipe_goes_from_archives_and_a_ranking_to_the_chart(cli, tmp_path):
+    cli.write("tranco.csv", [f"{rank},{domain}" for rank, domain in enumerate(DOMAINS[:40], 1)])
+    for crawl, month in zip(("CC-MAIN-2025-05", "CC-MAIN-2025-08", "CC-MAIN-2025-13"), MONTHS, strict=True):
+        path = f"crawl-data/{crawl}/segments/1/robotstxt/{crawl}-00000.warc.gz"
+        archive(tmp_path / "mirror" / path, month)
+        write_warc(tmp_path / f"mirror/crawl-data/{crawl}/robotstxt.paths.gz", [f"{path}\n".encode()])
+    run_examples("docs/recipes.md", "Chart blocking over time", tmp_path, MIRROR=(tmp_path / "mirror").as_uri())
+    rows = csv.DictReader((tmp_path / "series.csv").read_text().splitlines())
+    assert sorted(figures(row for row in rows if row["agent"] in AGENTS)) == sorted(
+        by_another_parser(among=DOMAINS[:40])
+    )
+    assert "<polyline" in (tmp_path / "chart.html").read_text()
