@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from loopback.warcs import capture, digest, record, write_warc
+from loopback.warcs import JANUARY, capture, digest, record, write_warc
 from sitesweep import Sweeper, SweepError
 
 SHUT = "User-agent: GPTBot\nDisallow: /\n"
@@ -89,6 +89,41 @@ def test_of_several_captures_the_newest_final_answer_counts(cli, tmp_path):
         **dict.fromkeys(["a.test", "same-body.test", "decoded.test"], "blocked"),
         **dict.fromkeys(["body-elsewhere.test", "cut.test"], "unknown"),
     }
+
+
+def test_what_the_archive_did_not_see_whole_is_unknown(cli, tmp_path):
+    start, fields = "User-agent: *\nDisallow: /admin\n", {"WARC-Date": JANUARY, "Content-Type": "application/http"}
+
+    def raw(domain, block, kind="response", **more):
+        return record(kind, block, fields | {"WARC-Target-URI": f"https://{domain}/robots.txt"} | more)
+
+    same = {"WARC-Payload-Digest": digest(SHUT.encode())}
+    unknown = [
+        moved("flip.test", "https://www.flip.test/robots.txt"),
+        moved("www.flip.test", "https://flip.test/robots.txt", at="2025-01-25T00:00:00Z"),
+        moved("cookie.test", "/robots.txt"),
+        capture("length.test", start, fields={"WARC-Truncated": "length"}),
+        capture("segment.test", start, fields={"WARC-Segment-Number": "1"}),
+        capture("range.test", start, 206),
+        raw("head.test", b"HTTP/1.1 200 OK\r\nContent-Ty"),
+    ]
+    blocked = [
+        capture("long.test", SHUT + "# more\n" * 80_000, fields={"WARC-Truncated": "length"}),
+        capture("earlier.test", SHUT, at="2025-01-01T00:00:00Z"),
+        capture("earlier.test", start, fields={"WARC-Truncated": "disconnect"}),
+        capture("dot.test.", SHUT),
+        capture("wget.test", kind="revisit", fields=same | {"WARC-Block-Digest": digest(b"")}),
+        raw("headless.test", b"", "revisit", **same),
+        capture(
+            "lf.test", f"5\n{SHUT[:5]}\n{len(SHUT) - 5:x}\n{SHUT[5:]}\n0\n\n", headers={"Transfer-Encoding": "chunked"}
+        ),
+    ]
+    cli("import", write_warc(tmp_path / "crawl.warc", [*blocked, *unknown]))
+    assert verdicts(cli) == {
+        **{f"{name}.test": "unknown" for name in ("flip", "www.flip", "cookie", "length", "segment", "range", "head")},
+        **{f"{name}.test": "blocked" for name in ("long", "earlier", "dot", "wget", "headless", "lf")},
+    }
+    assert not skipped(cli)
 
 
 def flipped(data, at):

@@ -13,6 +13,7 @@ from sitesweep.contracts.reports import SeriesQuery
 from sitesweep.ledger.results import Results
 from sitesweep.maintenance import prune
 from sitesweep.queries.report import counting
+from tests.history.test_import import SHUT, moved
 from tests.history.test_import_beside_others import imported
 from tests.manual import run_examples
 
@@ -111,6 +112,14 @@ def test_a_series_takes_the_reports_filters(cli, jobs):
     assert figures(rows) == by_another_parser(MONTHS[1:2]) and "none of its domains has that label" in notes
     assert "no domain here has the label 'sectr'" in cli("report", "--series", "--by", "sectr", code=1).stderr
     assert "--named has no series" in cli("report", "--series", "--named", code=2).stderr
+
+
+def test_a_host_counts_once_in_a_panel_even_if_its_own_name_is_not_in_it(cli, tmp_path):
+    cli("import", write_warc(tmp_path / "1.warc", [capture("alias.test", SHUT), capture("c.test")]))
+    later = {"at": "2025-02-15T00:00:00Z"}
+    records = [moved("alias.test", "https://main.test/robots.txt", **later), capture("main.test", SHUT, **later)]
+    cli("import", write_warc(tmp_path / "2.warc", [*records, capture("c.test", **later)]))
+    assert [row[2:] for row in series(cli, "--panel", "--unique-hosts", agents=["GPTBot"])] == [(2, 1, 0.5)] * 2
 
 
 def test_what_is_not_comparable_is_said(cli, jobs):

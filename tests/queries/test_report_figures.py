@@ -14,7 +14,7 @@ from tests.watch.watching import open_watching
 
 ROBOTS = {
     "by-name": "User-agent: GPTBot\nUser-agent: newbot/2.1\nDisallow: /",
-    "by-star": "User-agent: *\nDisallow: /\nUser-agent: gptbot/1.0\nAllow: /\nUser-agent: NewBot\nUser-agent: NEWBOT",
+    "by-star": "User-agent: *\nDisallow: /\nUser-agent: gptbot/1.0\nAllow: /\nUser-agent: NewBot*\nUser-agent: NEWBOT",
     "home": "User-agent: *\nAllow: /$\nDisallow: /",
     "none": Reply(status=404),
     "search": "User-agent: Googlebot\nUser-agent: =cmd()\nDisallow: /$\nUser-agent: Applebot\nDisallow:",

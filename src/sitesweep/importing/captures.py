@@ -13,7 +13,7 @@ from sitesweep.collect.result import redirect_of
 from sitesweep.collect.target import twin_of
 from sitesweep.contracts.jobs import Label, Listing
 from sitesweep.errors import Conflict, Outage
-from sitesweep.importing.responses import Capture
+from sitesweep.importing.responses import Capture, without_dot
 
 _SCHEMA = """
     PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -16000; BEGIN EXCLUSIVE;
@@ -27,7 +27,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS others (url, file, position);
 """
 _COLUMNS = ", ".join(Capture._fields)
-_OF_URL = f"SELECT {_COLUMNS} FROM captures WHERE url = ?"
+_OF_URL = f"SELECT rowid, {_COLUMNS} FROM captures WHERE url = ?"
 _IS_PASSING = "coalesce(body IS NULL OR fault IN ('truncated', 'server-error', 'rate-limited') OR status = 408, 0)"
 
 
@@ -57,7 +57,7 @@ class Captures:
         return found.fetchone() is not None
 
     def add(self, capture: Capture, site: str | None = None) -> None:
-        target = redirect_of(capture.result()) or None if capture.location else None
+        target = without_dot(redirect_of(capture.result())) or None if capture.location else None
         self._run(f"INSERT INTO captures (site, target, {_COLUMNS}) VALUES ({'?, ' * 9}?)", (site, target, *capture))
 
     def add_other(self, url: str, file: int, position: int) -> None:
@@ -107,14 +107,20 @@ class Captures:
     def days_spanned(self) -> int:
         return int(self._run("SELECT (max(at) - min(at)) / 86400000 FROM captures").fetchone()[0])
 
-    def best(self, url: str, near: int) -> Capture | None:
-        """Of a URL's captures, the nearest in time. As in a live visit, a final answer outranks a fault that passes."""
-        rows = self._run(f"{_OF_URL} LIMIT 2", (url,)).fetchall()
+    def best(self, url: str, near: int, used: set[int]) -> Capture | None:
+        """Of a URL's captures that are not `used`, the nearest in time, which it adds to those.
+
+        As in a live visit, a final answer outranks a fault that passes.
+        """
+        rows = self._run(f"{_OF_URL} LIMIT 2", (url := without_dot(url),)).fetchall()
         if len(rows) > 1:  # seldom so, and a sort costs as much as the rest
-            rows = self._run(
-                f"{_OF_URL} ORDER BY {_IS_PASSING}, abs(at - ?), rowid DESC LIMIT 1", (url, near)
-            ).fetchall()
-        return Capture._make(rows[0]) if rows else None
+            order = f"ORDER BY {_IS_PASSING}, abs(at - ?), rowid DESC LIMIT ?"
+            rows = self._run(f"{_OF_URL} {order}", (url, near, len(used) + 1)).fetchall()
+        for number, *fields in rows:
+            if number not in used:
+                used.add(number)
+                return Capture(*fields)
+        return None
 
 
 @contextmanager

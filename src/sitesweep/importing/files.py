@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sitesweep.errors import Refused, TooLarge
-from sitesweep.importing.records import Damage, read_records
+from sitesweep.importing.records import read_records
 
 MAX_FILES = 1_000_000
 SAMPLE_BYTES = 2**16  # from each end of a file
@@ -64,6 +64,7 @@ def _checked(path: str, name: str) -> WarcFile:
         start, size = file.read(SAMPLE_BYTES), file.seek(0, 2)
         file.seek(max(0, size - SAMPLE_BYTES))
         fingerprint = hashlib.sha256(b"%d " % size + start + file.read()).hexdigest()[:20]
-    if all(isinstance(each, Damage) for each in read_records(io.BytesIO(start), lambda record: True)):
+    heads = list[object]()  # the first record may go on beyond the sample
+    if not any(heads for _ in read_records(io.BytesIO(start), heads.append)):
         raise Refused(f"{name} is {'not a WARC file, plain or gzipped' if size else 'empty'}; nothing was imported")
     return WarcFile(fingerprint, path, name, size)

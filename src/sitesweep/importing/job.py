@@ -138,7 +138,7 @@ class _Import:
         await tenant.files.count_rows(self._job_id, split)
         if (span := self._captures.days_spanned()) > ONE_SNAPSHOT_DAYS:
             self._listener.warn(
-                f"The captures span {span:,} days, and a job keeps only each site's newest. "
+                f"The captures span {span:,} days, and a job keeps only one answer of each site. "
                 "For a series, import each period by itself."
             )
         return split

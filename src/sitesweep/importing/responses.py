@@ -1,12 +1,10 @@
 """The HTTP response in a WARC record, as the web client would have given it."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from io import BytesIO
 from typing import NamedTuple
 
-import httptools
 from fastwarc.warc import WarcRecord, WarcRecordType
 
 from sitesweep import clock
@@ -17,9 +15,12 @@ from sitesweep.importing.records import BadRecord
 from sitesweep.ports import Response
 
 HEAD_BYTES = 2**17
+CRAWLERS_READ = 500 * 1024  # of a robots.txt, at least, by RFC 9309
 CLOCK_ERROR_MS = 86_400_000  # a capture from further in the future would be its domain's latest for good
 
-_HEAD = re.compile(rb"(?s)(?:HTTP/\S+ +1\d\d\b.*?\n\r?\n)*+HTTP/\S+ +([2-9]\d\d)\b.*?(?:\n\r?\n|\Z)")
+_HEAD = re.compile(rb"(?s)(?:HTTP/\S+ +1\d\d\b.*?\n\r?\n)*+HTTP/\S+ +([2-9]\d\d)\b.*?(\n\r?\n|\Z)")
+_CHUNK_START = re.compile(rb"(?:\A|\r?\n)([0-9a-fA-F]{1,15})[ \t]*+(?:;[^\n]*+)?\r?\n")
+_FINAL_DOT = re.compile(r"^(https?://[^/:]+)\.(?=[:/])")
 _CHECKED_DIGESTS = ("sha1:", "sha256:")
 
 
@@ -30,7 +31,7 @@ class Capture(NamedTuple):
     fault: str | None  # as `fault_of` judges it
     location: str
     encoding: str
-    body: bytes | None  # of a 2xx. None in a revisit, whose body is that of another capture with its digest
+    body: bytes | None  # of a 2xx. None if the archiver cut it short, or in a revisit, which has its digest
     digest: str | None
 
     def result(self) -> FetchResult:
@@ -43,25 +44,36 @@ def capture_of(record: WarcRecord, url: str, limit: int) -> Capture:
     """Keeps `limit` bytes of the body. Raises `BadRecord`."""
     fields, size, at = record.headers, record.content_length, _time_of(record)
     most = 2 * limit + HEAD_BYTES  # room for the chunks' framing
-    has_digest = (fields.get("WARC-Block-Digest") or "").startswith(_CHECKED_DIGESTS)
+    is_revisit, digest = record.record_type == WarcRecordType.revisit, fields.get("WARC-Payload-Digest")
+    # wget gives a revisit the digest of an empty block.
+    has_digest = not is_revisit and (fields.get("WARC-Block-Digest") or "").startswith(_CHECKED_DIGESTS)
     if size <= most and has_digest and not record.verify_block_digest():
         raise BadRecord
     block = record.reader.read(min(size, most))
     head = _HEAD.match(block, 0, HEAD_BYTES)
+    if head is None and is_revisit:
+        return Capture(url, at, 200, None, "", "", None, digest)
     if head is None:
         return Capture(url, at, None, "bad-response", "", "", b"", None)
-    response, is_revisit = Response(int(head[1])), record.record_type == WarcRecordType.revisit
+    response = Response(int(head[1]))
     read_headers([head[0]], response)
     body, is_whole = (b"", True) if is_revisit else _without_framing(block[head.end() :], response.headers)
-    if size > most or len(body) > limit or fields.get("WARC-Truncated") == "length":
-        response.fault = "limit"
-    elif not is_whole or "WARC-Truncated" in fields:
+    was_cut = not is_revisit and ("WARC-Truncated" in fields or "WARC-Segment-Number" in fields or not head[2])
+    was_cut = was_cut or response.status == 206
+    if size > most or len(body) > limit or (was_cut and len(body) >= CRAWLERS_READ):
+        response.fault, was_cut = "limit", False
+    elif not is_whole:
         response.fault = "truncated"
     response.body = BytesIO(body)
     result = FetchResult(url, response, fault_of(response))
-    kept = b"" if not result.has_content else None if is_revisit else body[: limit + 1]
+    kept = b"" if not result.has_content else None if is_revisit or was_cut else body[: limit + 1]
     location, encoding = (response.headers.get(name, "") for name in ("location", "content-encoding"))
-    return Capture(url, at, response.status, result.fault, location, encoding, kept, fields.get("WARC-Payload-Digest"))
+    return Capture(url, at, response.status, result.fault, location, encoding, kept, None if was_cut else digest)
+
+
+def without_dot(url: str) -> str:
+    """A host with a final dot is the same site."""
+    return _FINAL_DOT.sub(r"\1", url) if "./" in url or ".:" in url else url
 
 
 def _time_of(record: WarcRecord) -> int:
@@ -77,25 +89,17 @@ def _time_of(record: WarcRecord) -> int:
 
 def _without_framing(body: bytes, headers: dict[str, str]) -> tuple[bytes, bool]:
     """Also gives whether all of it is there. Some archives decode a body, and leave its headers as they were."""
-    if "chunked" in headers.get("transfer-encoding", "").lower():
-        chunks = _Chunks()
-        with suppress(httptools.HttpParserError):
-            parser = httptools.HttpResponseParser(chunks)
-            parser.feed_data(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n" + body)
-            return b"".join(chunks.pieces), chunks.is_complete
-        return (b"".join(chunks.pieces), chunks.is_complete) if chunks.pieces or chunks.is_complete else (body, True)
+    if "chunked" in headers.get("transfer-encoding", "").lower() and _CHUNK_START.match(body):
+        return _without_chunks(body)
     length = headers.get("content-length", "")
     is_told = length.isascii() and length.isdigit() and len(length) < 20 and "content-encoding" not in headers
     return body, not (is_told and len(body) < int(length))
 
 
-class _Chunks:
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-        self.is_complete = False
-
-    def on_body(self, data: bytes) -> None:
-        self.pieces.append(data)
-
-    def on_message_complete(self) -> None:
-        self.is_complete = True
+def _without_chunks(body: bytes) -> tuple[bytes, bool]:
+    """A bare LF ends a line, as it does for libcurl. Python's HTTP parsers refuse that, or lose a byte to it."""
+    pieces, at = [], 0
+    while (start := _CHUNK_START.match(body, at)) and (size := int(start[1], 16)):
+        at = min(start.end() + size, len(body))
+        pieces.append(body[start.end() : at])
+    return b"".join(pieces), start is not None

@@ -21,7 +21,7 @@ from sitesweep.formats.urls import request_url
 from sitesweep.importing.captures import Captures
 from sitesweep.importing.files import WarcFile
 from sitesweep.importing.records import BadRecord, Damage, read_records, record_at
-from sitesweep.importing.responses import Capture, capture_of
+from sitesweep.importing.responses import Capture, capture_of, without_dot
 from sitesweep.logs import log
 from sitesweep.pipeline.split import ROWS_PER_YIELD, path_labels
 from sitesweep.terminal import plain
@@ -165,7 +165,8 @@ def _url_of(record: WarcRecord) -> str | None:
     written = record.headers.get("WARC-Target-URI")
     if not written:
         raise BadRecord
-    return request_url(written.strip("<>")) if len(written) <= MAX_URL_LENGTH else None
+    url = request_url(written.strip("<>")) if len(written) <= MAX_URL_LENGTH else None
+    return url and without_dot(url)
 
 
 def _is_an_answer(capture: Capture) -> bool:

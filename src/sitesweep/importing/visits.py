@@ -28,8 +28,9 @@ class Replay:
         self._at = clock.now_ms()  # of the last capture given; a visit goes on with those nearest to it
 
     async def attempt(self, url: str, max_bytes: int, earlier: Fetch | None) -> FetchResult:
+        used = set[int]()  # a loop is one only if the crawler went round it
         for redirects in range(MAX_REDIRECTS + 1):
-            capture = self._captures.best(url, self._at)
+            capture = self._captures.best(url, self._at, used)
             self._at = capture.at if capture else self._at
             if capture is None or capture.body is None:
                 result = refusal(url, NOT_CAPTURED, redirects=redirects)

@@ -156,15 +156,12 @@ class _Counting:
         """It adds nothing, since a removal meanwhile makes it begin again."""
         tenant = self._tenant
         results = await tenant.results.page(self._selection, after)
-        rows = [await self._rows(results)]
-        for query in self._wanted.queries[1:]:
-            known = [row.result.domain for row in rows[-1] if row.answer.letters]
-            page = await tenant.results.page(replace(self._selection, job_id=query.job, domains=known))
-            rows.append(await self._rows(page))
+        rows = await self._rows_of_each_job(results)
         chosen = {row.result.domain for row in rows[-1] if row.answer.letters or not self._wanted.is_panel}
         before = len(chosen)
         if self._query.unique_hosts:
-            chosen -= await self._hosts.repeats([each for each in results if each.domain in chosen])
+            members = self._in_the_panel if self._wanted.is_panel else None
+            chosen -= await self._hosts.repeats([each for each in results if each.domain in chosen], members)
         if len(chosen) < len(results):
             rows = [[row for row in own if row.result.domain in chosen] for own in rows]
         with_file = (
@@ -172,6 +169,18 @@ class _Counting:
         )
         self._budget.reads += 2 * len(with_file)
         return _Page(results, rows, before - len(chosen), await names_in_files(tenant, with_file))
+
+    async def _rows_of_each_job(self, results: Sequence[Result]) -> list[list[_Row]]:
+        """Each job after the first has only the domains that were known in all before it."""
+        rows = [await self._rows(results)]
+        for query in self._wanted.queries[1:]:
+            known = [row.result.domain for row in rows[-1] if row.answer.letters]
+            selection = replace(self._selection, job_id=query.job, domains=known)
+            rows.append(await self._rows(await self._tenant.results.page(selection, limit=len(known))))
+        return rows
+
+    async def _in_the_panel(self, results: Sequence[Result]) -> set[str]:
+        return {row.result.domain for row in (await self._rows_of_each_job(results))[-1] if row.answer.letters}
 
     async def _rows(self, page: Sequence[Result]) -> list[_Row]:
         tenant = self._tenant

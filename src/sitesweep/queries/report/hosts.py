@@ -1,6 +1,6 @@
 """Counting each `final_host` once."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from sitesweep.collect.target import twin_of
@@ -10,6 +10,8 @@ from sitesweep.seen import Seen
 from sitesweep.tenant import Tenant
 
 MAX_SAVED_HOSTS = 500_000
+
+Counted = Callable[[Sequence[Result]], Awaitable[set[str]]]
 
 
 class Hosts:
@@ -21,11 +23,17 @@ class Hosts:
         self._seen.add(saved or ())
         self._fresh: list[str] = []
 
-    async def repeats(self, page: Sequence[Result]) -> set[str]:
-        """Give the domains whose host counts under another. It remembers nothing of the page before `keep`."""
+    async def repeats(self, page: Sequence[Result], counted: Counted | None) -> set[str]:
+        """Give the domains whose host counts under another. It remembers nothing of the page before `keep`.
+
+        `counted` tells which of some results count at all, if not all do.
+        """
         moved = {each.domain: each.final_host for each in page if each.final_host and each.final_host != each.domain}
         names = sorted({name for host in moved.values() for name in (host, twin_of(host)) if name})
         found = await self._tenant.results.page(replace(self._selection, domains=names), limit=len(names))
+        if counted:
+            members = await counted(found)
+            found = [each for each in found if each.domain in members]
         owners = {each.final_host: each.domain for each in found if twin_of(each.domain) == each.final_host}
         owners |= {each.final_host: each.domain for each in found if each.domain == each.final_host}
         firsts = {host: domain for domain, host in reversed(moved.items()) if host not in owners}

@@ -1,6 +1,7 @@
 """Counting the agents that sites name."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 
 from sitesweep.archive import READS_AT_ONCE
@@ -15,6 +16,7 @@ from sitesweep.yielding import yielding
 
 MAX_NAMES = 100_000
 NAME_LENGTH = 100
+_VERSION = re.compile(r"/ ?[vV]?[0-9x.*]*$")
 _TOO_MANY = f"Sites name over {MAX_NAMES:,} agents, so rare ones are left out, and their counts may be too low."
 
 
@@ -27,19 +29,19 @@ async def names_in_files(tenant: Tenant, results: Sequence[Result]) -> list[Name
         ):
             groups = (await yielding(parsing(data or b""))).groups
             for key, name in {
-                name.lower(): name for each in groups for name in map(_name, each.agents) if name
+                name.lower(): name for each in groups for name in map(agent_name, each.agents) if name
             }.items():
                 if key in found or len(found) <= MAX_NAMES:
                     found.setdefault(key, NamedAgent(agent=name)).sites += 1
     return list(found.values())
 
 
-def _name(written: str) -> str:
+def agent_name(written: str) -> str:
     """Without a version. A well-known crawler has its own spelling, and `*` is no name."""
     addressed = names_addressed(written)
     if well_known := addressed & POSITIONS.keys():
         return CRAWLERS[POSITIONS[max(well_known, key=len)]].name
-    return "" if addressed == {"*"} else written.partition("/")[0].strip()[:NAME_LENGTH]
+    return "" if addressed == {"*"} else _VERSION.sub("", written[:NAME_LENGTH]).rstrip("* ")
 
 
 class Names:
