@@ -16,7 +16,7 @@ def test_the_worker_serves_the_dashboard_from_upload_to_download(worker, sites):
             assert browser.get(asset).raise_for_status().content
         large = "\n".join(domains * 40_000)  # past what a machine keeps in memory
         preview = browser.post("/ui/lists", data=form, files={"file": ("list.txt", large)})
-        assert f"<td>{domains[1]}<" in preview.text
+        assert f"<b>{domains[1]}<" in preview.text
         job = browser.post(preview.url, data=form | {"start": "yes"}).url
         worker.settle()
         assert "2 of 2 domains" in browser.get(job).text

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from sitesweep.errors import Outage
-from sitesweep.ledger.tokens import find_token, session_of
+from sitesweep.ledger.tokens import find_token, token_hash
 from sitesweep.pipeline.exports import finished_export
 from tests.contracts.snapshot import RELEASED, TENANTS, answers
 from tests.rig import open_rig, page_urls, plain_sites
@@ -32,7 +32,7 @@ async def test_a_released_data_folder_gives_the_same_answers_and_its_job_goes_on
         for tenant, lists in facts["answers"].items():
             assert [name for name, rows in lists.items() if not holds(now[tenant][name], rows)] == []
         assert all(facts["answers"]["default"].values())
-        assert (await find_token(rig.services.database, session_of(facts["token"]))).name == "kept"
+        assert (await find_token(rig.services.database, token_hash(facts["token"]))).name == "kept"
         assert await rig.tenant.store.get((await finished_export(rig.tenant, facts["export"]))[0])
         assert (await rig.finish(facts["unfinished"])).domains.failed == 1
     for tenant in TENANTS:

@@ -17,9 +17,11 @@ class Client(httpx.AsyncClient):
         assert response.status_code == status, response.text
         return response.text
 
+    async def check(self):
+        return re.search(r'data-check="(\w+)"', await self.page("/"))[1]
+
     async def submit(self, path, status=200, files=None, **fields):
-        check = re.search(r'name="check" value="(\w+)"', await self.page("/"))[1]
-        response = await self.post(path, data={"check": check, **fields}, files=files)
+        response = await self.post(path, data={"check": await self.check(), **fields}, files=files)
         assert response.status_code == status, response.text
         return response
 
@@ -81,8 +83,8 @@ def browser():
 
 
 @pytest.fixture
-def tab(browser):
-    """A page with cookies of its own. The test fails on any console error."""
+def tab(browser, cli):
+    """A page with cookies of its own, which closes before the servers do. The test fails on any console error."""
     page, errors = browser.new_page(), []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from sitesweep.contracts.events import FeedFilter
 from sitesweep.dashboard.app import routes
 from tests.rig import plain_sites
 
@@ -22,8 +23,10 @@ async def path_of(rig, sites, client):
     draft = (await client.submit("/ui/lists", domains="one.test")).url.path.rpartition("/")[2]
     name = (await rig.record(domain)).robots_fetch.body_key.rpartition("/")[2]
 
+    hook = await rig.client.add_webhook("http://hook.test/", FeedFilter())
+
     def fill(route):
-        own = {"exports": export, "lists": draft}.get(f"{route.path}/".split("/")[2], job.job_id)
+        own = {"exports": export, "lists": draft, "webhooks": hook.id}.get(f"{route.path}/".split("/")[2], job.job_id)
         return route.path.replace("{path:path}", "nowhere").format(id=own, domain=domain, name=name)
 
     return fill
@@ -72,12 +75,12 @@ async def test_another_tenant_finds_nothing(signed_in, path_of):
             await other.page(path_of(route), 404)
         else:
             await other.submit(path_of(route), 404, start="yes")
-    for path in ("/", "/ui/domains", "/ui/crawlers", "/ui/dead-letters"):
+    for path in ("/", "/ui/domains", "/ui/crawlers", "/ui/watching", "/ui/dead-letters"):
         assert 'empty"><b>' in re.sub(r">\s+<", "><", await other.page(path))
 
 
 async def test_a_form_from_another_site_or_session_changes_nothing(rig, signed_in, client, path_of):
-    own, others = [re.search(r'"check" value="(\w+)"', await each.page("/"))[1] for each in (client, await signed_in())]
+    own, others = [await each.check() for each in (client, await signed_in())]
     before = await rig.keys()
     for route in ACTIONS:
         for fields, site in (({}, "none"), ({"check": others}, "same-origin"), ({"check": own}, "same-site")):
@@ -92,6 +95,7 @@ async def test_pages_load_nothing_from_elsewhere_and_stored_files_never_run(clie
         policy = response.headers["content-security-policy"]
         assert response.status_code == (404 if "path:path" in route.path else 200), route.path
         assert (policy.startswith("default-src 'none'"), "unsafe" in policy) == (True, False)
-        assert re.findall(r'(?:src|href|action)="(?![/#])[^"]*|(?:src|href)="//', response.text) == []
         if "attachment" in response.headers.get("content-disposition", ""):
             assert ("sandbox" in policy, response.headers["x-content-type-options"]) == (True, "nosniff")
+        else:
+            assert re.findall(r'(?:src|href|action)="(?![/#])[^"]*|(?:src|href)="//', response.text) == []

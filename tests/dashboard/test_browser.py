@@ -30,8 +30,9 @@ def test_from_an_upload_through_progress_and_a_domain_to_an_export(tab, cli, sit
     tab.get_by_role("button", name="Check the list").click()
     expect(tab.locator(".figure")).to_have_text(["4domains understood", "0duplicates, swept once", "1row rejected"])
     expect(tab.get_by_role("cell", name="not a domain", exact=True)).to_be_visible()
-    tab.get_by_label("Columns to group by").fill("sector")
-    tab.get_by_label("Columns to group by").press("Enter")
+    expect(tab.locator("#taken")).to_have_text("The domains are taken from the column site.")
+    tab.get_by_label("sector", exact=True).check()
+    tab.get_by_label("sector", exact=True).press("Enter")
     expect(tab.get_by_text("sector: news")).to_be_visible()
     assert sites.hits == []
     tab.get_by_role("button", name="Start the sweep").click()
@@ -62,7 +63,7 @@ def test_from_an_upload_through_progress_and_a_domain_to_an_export(tab, cli, sit
     tab.get_by_role("button", name="Export").click()
     with tab.expect_download() as download:
         tab.get_by_role("link", name="Download urls.csv").click()
-    with download.value.path().open(newline="") as file:
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         found = [row["url"] for row in csv.DictReader(file)]
     assert found == [url for host in ("s0", "s1", "slow") for url in page_urls(f"{host}.web.test")]
 

@@ -13,7 +13,8 @@ from sitesweep.dashboard import domains as domains_page
 from sitesweep.dashboard import wording
 from sitesweep.dashboard.pace import pace_of
 from sitesweep.ledger.jobs import DomainCounts
-from sitesweep.queries import browse, details
+from sitesweep.queries import browse
+from sitesweep.queries.site import details
 from tests.manual import ROOT
 from tests.pipeline.test_dead_letters import job_with_a_letter
 from tests.rig import page_urls, plain_site, plain_sites
@@ -87,7 +88,7 @@ async def test_every_bar_leads_to_exactly_its_domains(rig, sites, client, monkey
     bars = re.findall(r'<a class="ranked" href="([^"]+)".*?<span[^>]*>([^<]+)', await client.page("/ui/crawlers"), re.S)
     found = {unescape(name).strip(): await client.domains(link) for link, name in bars}
     wanted = {"CCBot": range(0, 12, 2), "test": range(0, 12, 2), "a&b": [0, 6], "c=d": [4, 10]}
-    wanted |= {"1-100": [0, 2], "101-1,000": [4, 6, 8, 10]}
+    wanted |= {"1-100": [0, 2], "101-1,000": [4, 6, 8, 10], "Without this label": [2, 8]}
     assert {name: found for name, found in found.items() if found} == {
         name: sorted(domains[number] for number in numbers) for name, numbers in wanted.items()
     }
@@ -110,7 +111,7 @@ async def test_a_domains_page_tests_urls_and_shows_problems_and_changes(rig, sit
     await rig.visit(later)
     path = f"/ui/domains/{first.domain}"
     text = words(await client.page(path))
-    assert f"blocked-url https://{host}/page/1" in text
+    assert re.search(rf"Fix: [^/]+ https://{host}/page/1 .* Its code is blocked-url", text)
     assert "-Disallow: /admin +Disallow: /page/1" in text
     assert f"added https://{host}/page/3" in text
     for url in ("/page/1", "page/1", f"{first.domain}/page/1", f"https://{first.domain}/page/1"):

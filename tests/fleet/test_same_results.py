@@ -16,7 +16,8 @@ from tests.rig import page_urls, plain_site, wait_for
 INCIDENTAL = [
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?<!T00:00:00)",
     r"\d+ \w{3} \d{4}, \d\d:\d\d",
-    r'"check" value="\w+"',
+    r'data-check="\w+"',
+    r'\b(points|cx|x)="[^"]*"',  # a chart's places in time
     r"\b[0-9a-f]{32}\b",
     r'"\w*([sS]econds|etag|cursor|next|requestedBy)": ?("[^"]*"|[\d.]+)',
     r"\b[\d.]+ m?s\b",
@@ -105,7 +106,7 @@ def dashboard_transcript(browser, site):
     form = {"check": re.search(r'"check" value="(\w+)"', said["page", "/"])[1], "start": "yes"}
     preview = browser.post("/ui/lists", data=form, files={"file": ("é.txt", "gone.test")}).headers["location"]
     job = browser.post(preview, data=form).headers["location"]
-    wait_for(lambda: "1 of 1 domain<" in browser.get(job).raise_for_status().text)
+    wait_for(lambda: "1 of 1 domain with a result" in browser.get(job).raise_for_status().text)
     return said
 
 

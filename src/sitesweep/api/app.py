@@ -17,7 +17,7 @@ from sitesweep.api.openapi import document
 from sitesweep.api.routing import Call, Endpoint, HttpError, Routes, problem_response, trace_of
 from sitesweep.contracts.ids import DEFAULT_TENANT
 from sitesweep.errors import Conflict, Damaged, Gone, NotFound, Outage, Refused, TooLarge, TooNew
-from sitesweep.ledger.tokens import Token, find_token, session_of
+from sitesweep.ledger.tokens import Token, find_token, token_hash
 from sitesweep.logs import About, about, log
 from sitesweep.tenant import Services
 
@@ -50,13 +50,13 @@ class Authenticator:
         first_tenant: str = DEFAULT_TENANT,
     ) -> None:
         self.services_for = services_for
-        self._first_session = session_of(first_token).encode() if first_token else None
+        self._first_hash = token_hash(first_token) if first_token else None
         self._first = Token(first_tenant, "first", "", False, clock.now())
 
-    async def token(self, services: Services, session: str) -> Token | None:
-        if self._first_session and secrets.compare_digest(session.encode(errors="replace"), self._first_session):
+    async def token(self, services: Services, digest: str) -> Token | None:
+        if self._first_hash and secrets.compare_digest(digest, self._first_hash):
             return self._first
-        return await find_token(services.database, session)
+        return await find_token(services.database, digest)
 
     async def admit(self, request: Request, endpoint: Endpoint, trace_id: str) -> Call:
         services = await self.services_for(request)
@@ -66,7 +66,7 @@ class Authenticator:
         if scheme.lower() != "bearer" or not secret.strip():
             advice = "`sitesweep token create` makes one, for the tenant that --tenant names"
             raise HttpError(401, f"send `Authorization: Bearer TOKEN`; {advice}", _CHALLENGE)
-        token = await self.token(services, session_of(secret.strip()))
+        token = await self.token(services, token_hash(secret.strip()))
         if token is None:
             raise HttpError(401, "the token is unknown or revoked", _CHALLENGE)
         about.set(About(trace_id, tenant=token.tenant_id))
@@ -80,7 +80,7 @@ def create_api(authenticator: Authenticator) -> Starlette:
     for endpoint in routes:
         by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
     paths = [Route(path, _handler(authenticator, methods), methods=list(methods)) for path, methods in by_path.items()]
-    app = Starlette(routes=paths, exception_handlers={HTTPException: _no_such_route})
+    app = Starlette(routes=paths, exception_handlers={HTTPException: no_such_route})
     app.router.redirect_slashes = False
     return app
 
@@ -116,7 +116,7 @@ def as_http_error(error: Exception, trace_id: str) -> HttpError:
     )
 
 
-async def _no_such_route(request: Request, error: Exception) -> Response:
+async def no_such_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     detail = "there is no such route; /openapi.json lists them" if error.status_code == 404 else error.detail
     return problem_response(error.status_code, detail, error.headers)

@@ -124,4 +124,6 @@ async def download_export(call: Call, id: str) -> Response:
         "Content-Length": str(size),
         "Content-Disposition": f'attachment; filename="{table}-{job.job_id}.{file_format}"',
     }
-    return StreamingResponse(chunks, headers=headers, media_type=MEDIA_TYPES[file_format])
+    return StreamingResponse(
+        chunks, headers=headers, media_type=MEDIA_TYPES.get(file_format, "text/html; charset=utf-8")
+    )

@@ -9,6 +9,7 @@ from types import UnionType
 from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
+from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -58,6 +59,9 @@ class Call:
     def client(self) -> LocalClient:
         return LocalClient(self.services, self.token.tenant_id, self._caller())
 
+    def query(self, shape: type[T]) -> T:
+        return read_query(self.request.query_params, shape)
+
     def _caller(self) -> Caller:
         name = f"token:{self.token.name or self.token.id}"[:200]
         key = self.request.headers.get("idempotency-key") if self.is_idempotent else None
@@ -99,7 +103,7 @@ class Endpoint:
         call.is_idempotent = self.idempotent
         arguments: dict[str, Any] = dict(call.request.path_params)
         if "query" in self.types:
-            arguments["query"] = read_query(call.request, self.types["query"])
+            arguments["query"] = call.query(self.types["query"])
         elif self.method != "GET" and call.request.query_params:  # to ignore `?dryRun` or `?job` would do harm
             raise HttpError(422, "this route takes no query; its fields, if any, go in a JSON body")
         if "body" in self.types:
@@ -152,11 +156,10 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def read_query(request: Request, shape: type[T]) -> T:
+def read_query(given: QueryParams, shape: type[T]) -> T:
     described = msgspec.inspect.type_info(shape)
     assert isinstance(described, msgspec.inspect.StructType)
     lists = {each.encode_name for each in described.fields if isinstance(each.type, msgspec.inspect.ListType)}
-    given = request.query_params
     if repeated := [name for name in given if name not in lists and len(given.getlist(name)) > 1]:
         raise HttpError(422, f"in the query: `{repeated[0][:100]}` is given twice")
     values = {name: given.getlist(name) if name in lists else value for name, value in given.items() if value}

@@ -1,7 +1,6 @@
 """Commands that audit: one site or file now, or the stored sites."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import click
 from sitesweep import terminal
 from sitesweep.cli.flags import checked, flags_of, single_option, typed_domain
 from sitesweep.cli.options import FAILED_CHECK, Context, command, fetching_options
-from sitesweep.cli.results import output_option, write_bytes, write_output
+from sitesweep.cli.results import output_option, write_bytes, write_text
 from sitesweep.contracts.audits import AuditQuery, SiteAudit
 from sitesweep.errors import Refused
 from sitesweep.formats.catalogue import SEVERITIES, Severity, is_at_least
@@ -58,7 +57,6 @@ async def audit(
 
     from sitesweep.cli.clients import open_client
     from sitesweep.queries.audit import text
-    from sitesweep.queries.audit.access import AUDITED_AGENT
 
     query = checked(AuditQuery, filters)
     if output and (as_json or output.suffix.lower() not in ("", ".html", ".htm")):
@@ -70,10 +68,9 @@ async def audit(
             totals["site"] += 1
             totals.update({str(each): site.total(each) for each in SEVERITIES})
             missing.pop(site.domain, None)
-            if output and len(kept) == text.MOST_SITES:
-                raise Refused(f"one file takes {text.MOST_SITES:,} sites; choose some, or use `export problems`")
             if output:
                 kept.append(site)
+                text.check_site_count(len(kept))
             elif as_json:
                 write_bytes(msgspec.json.encode(site) + b"\n")
             else:
@@ -81,8 +78,7 @@ async def audit(
     if not totals["site"]:
         raise Refused("nothing was audited: no stored site passes these filters")
     if output:
-        client = client or (next(iter(query.labels.values())) if len(query.labels) == 1 else None)
-        await write_output(_once(text.html_page(kept, client, query.agent or AUDITED_AGENT)), output)
+        await write_text(text.html_page(kept, query, client), output)
     terminal.say(f"{count(totals['site'], 'site')}: {text.in_words(totals)}.")
     if missing:
         terminal.say(f"Not audited, since they are not stored or fail a filter: {', '.join(list(missing)[:10])}.")
@@ -99,10 +95,6 @@ def _fails(site: SiteAudit, threshold: Severity | None) -> bool:
     # A refusal is only a warning, but a check that has seen nothing, as with a wrong password, must not pass.
     saw_nothing = not site.sitemap_count and any(each.code == "robots-failed" for each in site.problems)
     return saw_nothing or any(is_at_least(each.severity, threshold) for each in site.problems)
-
-
-async def _once(page: str) -> AsyncIterator[bytes]:
-    yield page.encode(errors="replace")
 
 
 COMMANDS = (inspect, audit)

@@ -241,7 +241,7 @@ def write_bytes(data: bytes) -> None:
 
 async def write_text(text: str, output: Path | None) -> None:
     async def whole() -> AsyncIterator[bytes]:
-        yield text.encode()
+        yield text.encode(errors="replace")
 
     await write_output(whole(), output)
 

@@ -34,10 +34,13 @@ class SeedInput(NamedTuple):
     inner_path: Sequence[str]  # kept in the store, so that its folders can give labels
     path: Path | None = None
     typed: bytes | None = None
+    file: IO[bytes] | None = None  # that is open already
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        if self.typed is not None:
+        if self.file is not None:
+            yield self.file
+        elif self.typed is not None:
             yield io.BytesIO(self.typed)
         elif self.path and self.path.is_file():
             with self.path.open("rb") as file:

@@ -30,34 +30,36 @@ class WatchList:
         return keys.digest("\n".join(sorted(self.listings)))[:12]
 
 
-async def read_watch_list(client: Client, inputs: Sequence[SeedInput], options: JobOptions) -> WatchList:
+async def read_watch_list(
+    client: Client, inputs: Sequence[SeedInput], options: JobOptions, most: int | None = None
+) -> WatchList:
     """Merge each domain's rows. A file that is refused gives none."""
     found = WatchList()
     for each in inputs:
         trouble = TroubledFile(each.name, "done", None, 0)
         key = (each.path and client.key_of(each.path)) or keys.RAW + "/".join(map(keys.portable_name, each.inner_path))
         try:
-            for domain, listing in (await _read(each, path_labels(key), options, trouble)).items():
+            for domain, listing in (await _read(each, path_labels(key), options, trouble, most)).items():
                 if (known := found.listings.setdefault(domain, listing)) is not listing:
                     known.labels += listing.labels
                     known.sitemaps += listing.sitemaps
         except SeedFileError as error:
             trouble = TroubledFile(each.name, "refused", str(error), 0)
-        _check_size(found.listings)
+        _check_size(found.listings, most)
         if trouble.error or trouble.rejected:
             found.troubled_files.append(trouble)
     return found
 
 
 async def _read(
-    seeds: SeedInput, labels: list[Label], options: JobOptions, trouble: TroubledFile
+    seeds: SeedInput, labels: list[Label], options: JobOptions, trouble: TroubledFile, most: int | None
 ) -> dict[str, Listing]:
     listings: dict[str, Listing] = {}
     with seeds.open() as file:
         rows = read_seeds(cast(BinaryIO, file), column=options.column, label_columns=options.label_columns)
         for number, row in enumerate(rows):
             if number % ROWS_PER_YIELD == 0:
-                _check_size(listings)
+                _check_size(listings, most)
                 await asyncio.sleep(0)  # lets Ctrl-C in
             if isinstance(row, Rejected):
                 trouble.rejected += 1
@@ -72,9 +74,9 @@ async def _read(
     return listings
 
 
-def _check_size(listings: dict[str, Listing]) -> None:
-    if len(listings) > MOST_DOMAINS:
-        raise TooLarge(f"one command takes up to {MOST_DOMAINS:,} domains; divide the list")
+def _check_size(listings: dict[str, Listing], most: int | None) -> None:
+    if len(listings) > (most or MOST_DOMAINS):
+        raise TooLarge(f"up to {most or MOST_DOMAINS:,} domains can be added at once; divide the list")
 
 
 async def watch_all(client: Client, listings: Iterable[Listing], options: WatchOptions, list_id: str = "") -> Added:

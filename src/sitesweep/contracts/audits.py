@@ -13,7 +13,7 @@ from sitesweep.contracts.exports import (
     OutcomeFilter,
     ReasonFilter,
 )
-from sitesweep.contracts.stored import Shape
+from sitesweep.contracts.stored import Shape, Stored
 from sitesweep.formats.catalogue import Severity
 
 
@@ -56,3 +56,13 @@ class SiteAudit(Struct, rename="camel", kw_only=True):
 
     def total(self, severity: Severity) -> int:
         return sum(each.count for each in self.problems if each.severity == severity)
+
+
+class AuditRequest(Stored, kw_only=True):
+    """Of an export job that writes the audit as HTML."""
+
+    audit: AuditQuery
+
+
+class AuditProgress(Stored, kw_only=True):
+    sites: list[SiteAudit] = []

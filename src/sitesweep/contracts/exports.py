@@ -90,6 +90,7 @@ class ExportProgress(Stored, kw_only=True):
     pieces: list[str] = []  # keys
     notes: dict[str, int] = {}
     finished: bool = False
+    rows: int | None = None  # None if a release that did not count them began it
 
 
 class NewUrls(Stored, kw_only=True):

@@ -1,4 +1,4 @@
-"""One domain: its robots.txt, verdicts, sitemaps, problems and history."""
+"""One domain: its problems, verdicts, changes and files, and its URLs."""
 
 from typing import Annotated
 
@@ -7,11 +7,17 @@ from starlette.responses import Response
 
 from sitesweep.api.domains import OfJob, get_file
 from sitesweep.api.routing import Routes
+from sitesweep.contracts.events import FeedFilter
 from sitesweep.contracts.exports import Agent
-from sitesweep.dashboard.pages import PageCall, page
+from sitesweep.dashboard.pages import PageCall, link, page
+from sitesweep.dashboard.paging import MOST_BACK, Pager
 from sitesweep.formats.robots import starts_with_host
 from sitesweep.queries.policies import authority_of, with_scheme
+from sitesweep.queries.recent_events import Wanted
 from sitesweep.queries.rows import CheckRow
+from sitesweep.queries.site.urls import Place
+
+EVENTS_SHOWN, URLS_SHOWN, URL_SECONDS = 10, 100, 0.03
 
 routes = Routes()
 
@@ -22,12 +28,39 @@ class Asked(OfJob, kw_only=True):
     further: bool = False
 
 
+class UrlSearch(OfJob, kw_only=True):
+    q: Annotated[str, Meta(max_length=2000)] = ""
+    cursor: Annotated[str, Meta(pattern=r"^[0-9]{1,9}-[0-9]{1,12}$")] = ""
+    back: Annotated[list[str], Meta(max_length=MOST_BACK)] = []
+
+
 @routes.add("GET", "/ui/domains/{domain}")
 async def domain_page(call: PageCall, domain: str, query: Asked) -> Response:
     details = await call.client.domain_details(domain, query.job, at_length=query.further)
-    test, is_own = await _test(call, details.result.domain, query)
-    deciding_line = test.line if test and is_own else None
-    return await page(call, "domain.html", asked=query, test=test, deciding_line=deciding_line, **details._asdict())
+    name = details.result.domain
+    test, is_own = await _test(call, name, query)
+    return await page(
+        call,
+        "domain.html",
+        asked=query,
+        test=test,
+        deciding_line=test.line if test and is_own else None,
+        watched=await call.client.watched_site(name),
+        recent=None
+        if query.job
+        else await call.client.recent_events(Wanted(FeedFilter(), domain=name), EVENTS_SHOWN, 0.01),
+        **details._asdict(),
+    )
+
+
+@routes.add("GET", "/ui/domains/{domain}/urls")
+async def urls_page(call: PageCall, domain: str, query: UrlSearch) -> Response:
+    start = Place(*map(int, query.cursor.split("-"))) if query.cursor else Place()
+    found = await call.client.domain_urls(domain, query.job, query.q, start, URLS_SHOWN, URL_SECONDS)
+    path, cursor = link("/ui/domains", found.result.domain, "urls"), found.place and "-".join(map(str, found.place))
+    is_searching = bool(cursor) and len(found.rows) < URLS_SHOWN
+    pager = Pager(path, {"job": query.job, "q": query.q}, query.cursor, query.back, cursor, is_searching, URLS_SHOWN)
+    return await page(call, "urls.html", asked=query, pager=pager, **found._asdict())
 
 
 async def _test(call: PageCall, domain: str, query: Asked) -> tuple[CheckRow | None, bool]:

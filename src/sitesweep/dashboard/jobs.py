@@ -1,19 +1,18 @@
 """The front page, a job's page, and what can be done there."""
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from sitesweep import clock
-from sitesweep.api.jobs import download_export
 from sitesweep.api.routing import Input, Routes
-from sitesweep.contracts.choices import from_keywords
-from sitesweep.contracts.exports import Query
 from sitesweep.contracts.ids import JobId
 from sitesweep.contracts.messages import QUEUES
 from sitesweep.dashboard.pace import pace_of
 from sitesweep.dashboard.pages import PageCall, page, redirect
-from sitesweep.errors import Outage, Refused
+from sitesweep.errors import Outage
+from sitesweep.queries.views import MAX_TROUBLED_FILES
 
 JOBS_SHOWN = 20
 
@@ -27,7 +26,7 @@ class Older(Input, kw_only=True):
 @routes.add("GET", "/")
 async def jobs_page(call: PageCall, query: Older) -> Response:
     jobs = await call.client.job_page(JOBS_SHOWN + 1, query.before)
-    shown = [(job, await call.client.job_title(job)) for job in jobs[:JOBS_SHOWN]]
+    shown = [(job, await call.client.job_origin(job)) for job in jobs[:JOBS_SHOWN]]
     return await page(call, "jobs.html", jobs=shown, has_older=len(jobs) > JOBS_SHOWN, is_first=not query.before)
 
 
@@ -37,11 +36,27 @@ async def job_page(call: PageCall, id: str) -> Response:
     depths, moment = dict.fromkeys(QUEUES), clock.now()
     with suppress(Outage):  # the rest of the page needs only the ledger
         depths = await client.queue_depths()
-    values = {"job": job, "title": await client.job_title(job), "still_for": (moment - job.updated_at).total_seconds()}
+    values = {
+        "job": job,
+        "origin": await client.job_origin(job),
+        "still_for": (moment - job.updated_at).total_seconds(),
+    }
     if job.kind == "export":
         return await page(call, "export.html", **values)
     pace = pace_of(job, await client.job_pace(job), moment)
-    return await page(call, "job.html", depths=depths, pace=pace, **values)
+    return await page(call, "job.html", depths=depths, pace=pace, most_files=MAX_TROUBLED_FILES, **values)
+
+
+@routes.add("GET", "/ui/jobs/{id}/unswept")
+async def unswept_domains(call: PageCall, id: str) -> Response:
+    job = await call.client.job(id)
+
+    async def lines() -> AsyncIterator[str]:
+        async for domains in call.client.unswept_domains(job):
+            yield "".join(f"{domain}\n" for domain in domains)
+
+    headers = {"Content-Disposition": f'attachment; filename="unswept-{job.job_id}.txt"'}
+    return StreamingResponse(lines(), headers=headers, media_type="text/plain")
 
 
 @routes.add("POST", "/ui/jobs/{id}/cancel")
@@ -54,17 +69,3 @@ async def sweep_job_again(call: PageCall, id: str) -> Response:
     """With the job's options: all its domains, those of one `outcome`, or one `domain`."""
     again = await call.client.sweep_again(id, outcome=call.field("outcome"), domain=call.field("domain"))
     return redirect("/ui/jobs", again.job_id)
-
-
-@routes.add("POST", "/ui/exports")
-async def start_export(call: PageCall) -> Response:
-    chosen = {name: call.field(name) or None for name in ("table", "format", "job", "outcome", "reason")}
-    labels = dict(str(pair).partition("=")[::2] for pair in call.form.getlist("label"))
-    try:
-        query = from_keywords(Query, chosen | {"labels": labels, "domains": call.form.getlist("domain") or None})
-    except ValueError as error:
-        raise Refused(str(error)) from None
-    return redirect("/ui/jobs", (await call.client.start_export(query)).job_id)
-
-
-routes.add("GET", "/ui/exports/{id}")(download_export)

@@ -1,23 +1,37 @@
-"""Taking a list, seeing what was understood of it, and starting its sweep."""
+"""Taking a list, seeing what was understood of it, and sweeping or watching it."""
 
 import io
-from collections.abc import Mapping
+from collections import Counter
 
+import msgspec
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
-from sitesweep.api.routing import HttpError, Routes
-from sitesweep.contracts.choices import from_keywords
+from sitesweep.api.routing import Input, Routes
+from sitesweep.client.local.sweeps import ListIsRunning
+from sitesweep.contracts.ids import JobId
 from sitesweep.contracts.jobs import JobOptions
-from sitesweep.dashboard.pages import PageCall, page, redirect
+from sitesweep.contracts.watches import watch_options
+from sitesweep.dashboard.forms import chosen
+from sitesweep.dashboard.pages import PageCall, page, redirect, with_note
+from sitesweep.dashboard.wording import INTERVALS
 from sitesweep.errors import Refused
-from sitesweep.pipeline.drafts import PREVIEW_ROWS
-
-_CHOICES = ("column", "labels", "sitemaps", "also")
-# Messages about a seed file name flags, which are fields here.
-_FIELDS = {"--column": "“Column with the domains”", "--label-column": "“Columns to group by”"}
+from sitesweep.formats.seeds.headers import key_of
+from sitesweep.pipeline.drafts import PREVIEW_ROWS, Preview
+from sitesweep.words import count
 
 routes = Routes()
+
+
+class Shown(Input, kw_only=True):
+    column: str = ""
+    labels: list[str] = []
+    sitemaps: str = ""
+    also: str = ""
+    max_urls: str = ""
+    every: str = "5m"
+    held: bool = False  # a start was asked for with other columns than were shown
+    running: JobId | None = None  # the job that has this list, with other options
 
 
 @routes.add("POST", "/ui/lists", upload=True)
@@ -34,34 +48,55 @@ async def take_list(call: PageCall) -> Response:
     return redirect("/ui/lists", await call.client.save_draft(name, file))
 
 
-@routes.add("GET", "/ui/lists/{id}")
-async def list_page(call: PageCall, id: str) -> Response:
-    if call.token.read_only:
-        raise HttpError(403, "your token is read-only")
-    chosen = {name: call.request.query_params.get(name, "") for name in _CHOICES}
-    preview = await call.client.preview_draft(id, _options(chosen))
-    error = preview.error or ""
-    for flag, field in _FIELDS.items():
-        error = error.replace(flag, field)
-    values = {"chosen": chosen, "rows_read": PREVIEW_ROWS, "was_held_back": "held" in call.request.query_params}
-    return await page(call, "list.html", id=id, preview=preview, error=error, **values)
+@routes.add("GET", "/ui/lists/{id}", restricted=True)
+async def list_page(call: PageCall, id: str, query: Shown) -> Response:
+    preview = await call.client.preview_draft(id, _options(query))
+    return await page(
+        call, "list.html", id=id, preview=preview, columns=_columns(preview), chosen=query, rows_read=PREVIEW_ROWS
+    )
 
 
 @routes.add("POST", "/ui/lists/{id}")
-async def start_sweep(call: PageCall, id: str) -> Response:
-    """Columns that were changed since the page was shown are previewed first."""
-    chosen = {name: call.field(name) for name in _CHOICES}
-    is_as_shown = all(chosen[name] == call.field(f"shown-{name}") for name in ("column", "labels"))
-    if not (call.field("start") and is_as_shown):
-        return redirect("/ui/lists", id, **chosen, held=call.field("start"))
-    return redirect("/ui/jobs", await call.client.sweep_draft(id, _options(chosen)))
-
-
-def _options(chosen: Mapping[str, str]) -> JobOptions:
-    label_columns = [name.strip() for name in chosen["labels"].split(",") if name.strip()]
-    keywords = {"column": chosen["column"], "label_columns": label_columns, "sitemaps": chosen["sitemaps"]}
-    keywords["also"] = [chosen["also"]] if chosen["also"] else []
+async def start_list(call: PageCall, id: str) -> Response:
+    """Sweep it or watch it. Columns that were changed since the page was shown are previewed first."""
+    fields = {name: call.field(name) for name in ("column", "sitemaps", "also", "maxUrls", "every")}
+    asked = msgspec.convert(fields | {"labels": call.fields("labels")}, Shown)
+    is_as_shown = (asked.column, asked.labels) == (call.field("shown-column"), call.fields("shown-labels"))
+    start, options, again = call.field("start"), _options(asked), fields | {"labels": asked.labels}
+    if not (start and is_as_shown):
+        return redirect("/ui/lists", id, **again, held=start and "true")
+    if start == "watch":
+        if asked.every not in INTERVALS:
+            raise Refused("choose how often the sites may be asked")
+        added = await call.client.watch_draft(id, watch_options(options, asked.every, None))
+        note = f"Watching {count(added.added, 'more site')}."
+        if known := added.changed + added.unchanged:
+            note += f" Watched already: {known:,}, of which {added.changed:,} now have new options or labels."
+        return with_note(call, note, redirect("/ui/watching"))
     try:
-        return from_keywords(JobOptions, {name: value or None for name, value in keywords.items()})
-    except ValueError as error:
-        raise Refused(str(error)) from None
+        return redirect("/ui/jobs", await call.client.sweep_draft(id, options))
+    except ListIsRunning as running:
+        return redirect("/ui/lists", id, **again, running=running.job_id)
+
+
+def _options(asked: Shown) -> JobOptions:
+    most = asked.max_urls.replace(",", "")
+    keywords = {"column": asked.column, "label_columns": asked.labels, "sitemaps": asked.sitemaps}
+    is_number = most.isascii() and most.isdigit() and len(most) < 20
+    return chosen(
+        JobOptions, keywords | {"also": asked.also and [asked.also], "max_urls": int(most) if is_number else most}
+    )
+
+
+def _columns(preview: Preview) -> dict[str, str]:
+    """For each column, what names it in the options, and what people know it by."""
+    names = preview.columns.names if preview.columns else []
+    uses = Counter(map(key_of, names))
+    return {
+        name if name and _is_plain(name) and uses[key_of(name)] == 1 else str(number): name or f"Column {number}"
+        for number, name in enumerate(names, 1)
+    }
+
+
+def _is_plain(name: str) -> bool:
+    return name.isprintable() and len(name) <= 200 and not name.isdecimal()

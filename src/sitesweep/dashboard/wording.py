@@ -1,7 +1,9 @@
 """Codes, in the words of someone who has not read the docs."""
 
+from sitesweep.contracts.imports import PASSED_OVER as PASSED_OVER
 from sitesweep.formats.catalogue import advice_for as advice_for
 from sitesweep.queries import tables
+from sitesweep.queries.writers.formats import is_available
 
 REASONS = {
     "dns-not-found": "The name does not exist",
@@ -27,6 +29,12 @@ REASONS = {
     "not-collected": "That host has not been swept",
     "not-captured": "The archive lacks the answer that it leads to",
     "not-a-url": "That is not a web address",
+    "disallowed": "Its robots.txt closes it to us",
+    "no-sitemap": "It has no sitemap or feed",
+    "no-urls": "Its sitemaps list no URL",
+    "no-new-urls": "It has published nothing for much longer than usual",
+    "dead-letter": "A fault of Sitesweep's stopped its poll",
+    "damaged": "What was stored of it is damaged",
 }
 SEVERITY_TONES = {"error": "failed", "warning": "partial", "notice": "unknown"}
 OUTCOMES = {"ok": "read in full", "partial": "read in part", "failed": "not reached"}
@@ -46,4 +54,68 @@ VERDICTS = {
 PURPOSES = {"training": "AI training", "ai-search": "AI search", "user-fetch": "Fetch for a user", "search": "Search"}
 BREAKDOWNS = {"tld": "top-level domain", "rank": "rank band"}
 TABLES = {name: shape.title for name, shape in tables.TABLES.items() if name != "watches"}  # of results
-FORMATS = {"csv": "CSV", "xlsx": "Excel", "txt": "Plain list", "jsonl": "JSON Lines", "parquet": "Parquet"}
+_FORMATS = {"csv": "CSV", "xlsx": "Excel", "txt": "Plain list", "jsonl": "JSON Lines", "parquet": "Parquet"}
+LETTERS = {  # each with its tone
+    "a": ("allowed", "may fetch everything"),
+    "p": ("partial", "may fetch all but some paths"),
+    "h": ("partial", "may fetch the home page only"),
+    "r": ("blocked", "shut out, but for some paths"),
+    "b": ("blocked", "blocked everywhere"),
+}
+SKIPS = {
+    "duplicate": "It is the same as another sitemap",
+    "pattern": "The sweep's choice of sitemaps left it out",
+    "since": "It is older than the sweep asked for",
+    "max-sitemaps": "It is past the sweep's limit on sitemaps",
+    "max-urls": "It is past the sweep's limit on URLs",
+    "not-read": "It had not been read",
+    "perhaps-renamed": "It may be another sitemap under a new name",
+    "lost": "Its stored copy is lost",
+    "html": "A web page was served in its place",
+    "unreachable": "It could not be reached",
+    "sitemaps-none": "The sweep read no sitemaps",
+}
+FILE_STATES = {
+    "found": "The site has it",
+    "missing": "The site does not have it",
+    "soft-404": "The site answered with something else",
+    "forbidden": "Unknown: the site refused",
+    "disallowed": "Unknown: robots.txt closes it to us",
+    "unreachable": "Unknown: it could not be reached",
+}
+SKIPPED_FILES = {
+    "done": "swept before",
+    "running": "being swept by another job",
+    "refused": "refused before",
+    "bad-name": "with a name that cannot be used",
+}
+URL_CHANGES = {
+    "url-removed": ("failed", "removed"),
+    "url-added": ("ok", "added"),
+    "url-modified": ("partial", "redated"),
+}
+HEALTH = {  # the worst first, each with its tone
+    "failing": ("failed", "failing"),
+    "moved": ("partial", "moved"),
+    "empty": ("partial", "empty"),
+    "stale": ("partial", "stale"),
+    "unknown": ("unknown", "not read yet"),
+    "healthy": ("ok", "healthy"),
+}
+EVENTS = {
+    "url-new": "New URLs",
+    "robots-changed": "Changes of robots.txt",
+    "verdict-changed": "Changed verdicts",
+    "state-changed": "Changes of health",
+    "problem-found": "New problems",
+}
+INTERVALS = {"1m": "a minute", "5m": "5 minutes", "1h": "an hour", "1d": "a day"}
+
+
+def formats() -> dict[str, str]:
+    return {name: words for name, words in _FORMATS.items() if is_available(name)}
+
+
+def cause(code: str) -> str:
+    """Why a file was not read whole, or not compared."""
+    return REASONS.get(code) or SKIPS.get(code) or code

@@ -99,3 +99,16 @@ def _port_suffix(port: str, scheme: str) -> str:
     if not re.fullmatch(r"[0-9]{1,5}", port) or not 0 < int(port) < 65536:
         raise ValueError("the port is not a number from 1 to 65535")
     return "" if int(port) == _DEFAULT_PORTS.get(scheme) else f":{int(port)}"
+
+
+def unicode_name(domain: str) -> str:
+    """In its own script, as far as it can be decoded."""
+
+    def decoded(label: re.Match[str]) -> str:
+        try:
+            text = label[1].encode().decode("punycode")
+        except UnicodeError:
+            return label[0]
+        return text if text.isprintable() and not text.isascii() else label[0]
+
+    return re.sub(r"(?<![^.])xn--([a-z0-9-]+)", decoded, domain) if "xn--" in domain else domain

@@ -13,7 +13,7 @@ from sitesweep.contracts.jobs import Listing
 from sitesweep.contracts.messages import DOMAIN_QUEUE, SEED_QUEUE
 from sitesweep.ledger.seeds import listing_of
 from sitesweep.ledger.statements import TenantTables, json_text, statement
-from sitesweep.ports import Database
+from sitesweep.ports import Database, Row
 
 
 class DeadLetter(msgspec.Struct, rename="camel"):
@@ -61,16 +61,21 @@ class DeadLetters(TenantTables):
         rows = await self._read(
             "select_letters", {"after": after, "limit": limit, "job": job_id, "rows": chosen}, where=where
         )
-        return [DeadLetter(**{**row, "dead_at": from_ms(row["dead_at"])}) for row in rows]
+        return list(map(_letter, rows))
 
     async def given_up(self, job_id: str, after: str = "", limit: int = 1000) -> list[Listing]:
         """The job's dead domains, by name, whether or not their letters have been purged."""
         rows = await self._read("dead_visits", {"job": job_id, "after": after, "limit": limit})
         return [listing_of(row["domain"], row) for row in rows]
 
-    async def counts(self) -> dict[str, int]:
+    async def newest(self, job_id: str | None, skipped: int, limit: int) -> list[DeadLetter]:
+        values = {"job": job_id, "skipped": skipped, "limit": limit}
+        return list(map(_letter, await self._read("newest_letters", values, where="job = :job" if job_id else "true")))
+
+    async def counts(self, job_id: str | None = None) -> dict[str, int]:
         """By queue."""
-        return {row["queue"]: row["letters"] for row in await self._read("count_letters", {})}
+        rows = await self._read("count_letters", {"job": job_id}, where="job = :job" if job_id else "true")
+        return {row["queue"]: row["letters"] for row in rows}
 
 
 async def start_isolated(database: Database, message: str) -> int:
@@ -81,6 +86,10 @@ async def start_isolated(database: Database, message: str) -> int:
 
 async def end_isolated(database: Database, message: str) -> None:
     await database.write(statement(database, "end_isolated", {"id": message}))
+
+
+def _letter(row: Row) -> DeadLetter:
+    return DeadLetter(**{**row, "dead_at": from_ms(row["dead_at"])})
 
 
 def _move(queue: str, subject: str | None, was: str, state: str, error: str | None) -> tuple[list[str], dict[str, Any]]:

@@ -1,8 +1,10 @@
 """The feed's events, in order, and the positions of its named consumers."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
+from sitesweep.contracts.jobs import Label
+from sitesweep.ledger.seeds import label_lines
 from sitesweep.ledger.statements import TenantTables, statement
 from sitesweep.ports import Database
 
@@ -36,6 +38,24 @@ class Feed(TenantTables):
 
     async def after(self, position: int, limit: int) -> list[EventBatchRow]:
         return [EventBatchRow(**row) for row in await self._read("read_events", {"after": position, "limit": limit})]
+
+    async def newest(
+        self, after: int, until: int, limit: int, *, domain: str = "", search: str = "", labels: Sequence[Label] = ()
+    ) -> list[EventBatchRow]:
+        """Of one domain, or of those with a part of their name and these labels."""
+        parts = {"search": search} | {f"label{at}": label_lines([label]) for at, label in enumerate(labels)}
+        where = [
+            f"{{instr}}({'domain' if name == 'search' else 'labels'}, :{name}) > 0" for name in parts if parts[name]
+        ]
+        where += ["domain = :domain" if domain else "true"]
+        values = {"after": after, "until": until, "limit": limit, "domain": domain, **parts}
+        return [EventBatchRow(**row) for row in await self._read("newest_events", values, where=" AND ".join(where))]
+
+    async def activity(self, domain: str, until: int, span: int, spans: int) -> list[int]:
+        """The new URLs that were found in each span of milliseconds, the oldest first."""
+        values = {"domain": domain, "since": until - span * spans, "until": until, "span": span}
+        found = {row["age"]: row["urls"] for row in await self._read("activity", values)}
+        return [found.get(age, 0) for age in reversed(range(spans))]
 
     async def batch_at(self, position: int) -> EventBatchRow | None:
         """None if it has expired, or its domain is forgotten."""

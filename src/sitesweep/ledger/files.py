@@ -36,10 +36,6 @@ class Files(TenantTables):
         rows = await self._read("select_files", {"job": job_id, "key": key, "limit": 1}, where="file_key = :key")
         return FileState(**rows[0]) if rows else None
 
-    async def first(self, job_id: str) -> FileState | None:
-        rows = await self._read("select_files", {"job": job_id, "limit": 1}, where="true")
-        return FileState(**rows[0]) if rows else None
-
     async def of(self, job_id: str) -> AsyncIterator[FileState]:
         values = {"job": job_id, "after": "", "limit": PAGE}
         while rows := await self._read("select_files", values, where="file_key > :after"):

@@ -49,6 +49,8 @@ class Job(msgspec.Struct, rename="camel"):
     urls: int
     error: str | None
     imported: bool = False  # from web archives
+    first_file: str | None = None
+    rows: int | None = None  # that an export wrote
 
 
 class JobContext(NamedTuple):
@@ -90,6 +92,9 @@ class Jobs(TenantTables):
 
     async def set_skipped(self, job_id: str, skipped: Mapping[str, int]) -> None:
         await self._write("set_job_skipped", job=job_id, skipped=msgspec.json.encode(skipped).decode())
+
+    async def set_export_counts(self, job_id: str, notes: Mapping[str, int], rows: int | None) -> None:
+        await self._write("set_export_counts", job=job_id, skipped=msgspec.json.encode(notes).decode(), exported=rows)
 
     async def restore_counts(self, summary: JobSummary) -> None:
         """Give a rebuilt job the counts that it had before some of its records were pruned."""
@@ -197,4 +202,6 @@ def _job(row: Row) -> Job:
         urls=row["urls"],
         error=row["error"],
         imported=bool(row["imported"]),
+        first_file=row["first_file"],
+        rows=row["exported_rows"],
     )

@@ -118,6 +118,12 @@ class Results(TenantTables):
         found = await self._read("name_ahead", values, source=source, where=where)
         return found[0]["domain"] if found else None
 
+    async def count(self, selection: Selection, after: str) -> int:
+        source, scope = _in_order(selection.job_id, "{by_state}" if _is_of_one_fault(selection) else "{by_job}")
+        where, values = _conditions(selection)
+        clauses = {"source": source, "where": " AND ".join([scope, *where])}
+        return int((await self._read("count_matches", values | {"after": after}, **clauses))[0]["results"])
+
     async def reasons(self, job_id: str) -> list[ReasonCount]:
         return [ReasonCount(**row) for row in await self._read("count_reasons", {"job": job_id})]
 

@@ -30,7 +30,7 @@ class Tokens(TenantTables):
         """Make a token. Its secret cannot be had again."""
         token_id = secrets.token_hex(4)
         secret = f"ssw_{token_id}_{secrets.token_hex(24)}"
-        digest = _hash(session_of(secret))
+        digest = token_hash(secret)
         await self._write(
             "add_token", hash=digest, id=token_id, name=name, read_only=int(read_only), now=clock.now_ms()
         )
@@ -44,17 +44,17 @@ class Tokens(TenantTables):
         return bool(removed)
 
 
-def session_of(secret: str) -> str:
-    """What a browser keeps in place of the token: it opens the dashboard, but the API would hash it once more."""
-    return _hash(secret)
+def token_hash(secret: str) -> str:
+    """Twice, as the ledgers of 0.1 have it."""
+    return secret_hash(secret_hash(secret))
 
 
-async def find_token(database: Database, session: str) -> Token | None:
-    rows = await database.read(statement(database, "select_tokens", {"hash": _hash(session)}, where="hash = :hash"))
+async def find_token(database: Database, digest: str) -> Token | None:
+    rows = await database.read(statement(database, "select_tokens", {"hash": digest}, where="hash = :hash"))
     return _token(rows[0]) if rows else None
 
 
-def _hash(secret: str) -> str:
+def secret_hash(secret: str) -> str:
     # A slow hash protects guessable passwords; these secrets have 192 random bits.
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 

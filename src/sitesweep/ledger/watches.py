@@ -19,6 +19,13 @@ PATIENCE_MS = 20 * 60_000  # for a poll that has been sent; longer than a visit'
 MOST_QUICK_SENDS = 3  # of a poll that is lost again and again
 OVERDUE_MS = 60_000
 _NEVER = 2**53 - 1  # D1 binds no larger number
+_UNWELL = "w.state <> 'healthy'"  # spelled out, so that a database sees that `watches_unwell` has the rows
+_CONDITIONS = {
+    "state": "w.state = :state",
+    "reason": "w.reason = :reason",
+    "search": "{instr}(w.domain, :search) > 0",
+    "until": "w.domain <= :until",
+}
 
 
 class Watch(Struct):
@@ -88,6 +95,8 @@ class WatchFilter(NamedTuple):
     labels: Sequence[Label] = ()
     state: Health | None = None
     reason: str | None = None
+    search: str = ""  # a part of the name
+    until: str | None = None  # the last name that may be among them
 
 
 class Watches(TenantTables):
@@ -111,8 +120,9 @@ class Watches(TenantTables):
         """Give those that are watched and pass the filter, in the order of their names."""
         labels = {f"label{number}": label_lines([label]) for number, label in enumerate(wanted.labels)}
         where = ["w.next_poll_at IS NOT NULL", *(f"{{instr}}({{watch_labels}}, :{name}) > 0" for name in labels)]
-        where += [f"w.{name} = :{name}" for name in ("state", "reason") if getattr(wanted, name)]
-        values = {"after": after, "limit": limit, "state": wanted.state, "reason": wanted.reason, **labels}
+        where += [clause for name, clause in _CONDITIONS.items() if getattr(wanted, name)]
+        where += [_UNWELL] if wanted.state not in (None, "healthy") else []
+        values = {"after": after, "limit": limit, **{name: getattr(wanted, name) for name in _CONDITIONS}, **labels}
         if wanted.domains is None:
             return [Watch(**row) for row in await self._read("watch_page", values, where=" AND ".join(where))]
         names, found = [domain for domain in wanted.domains if domain > after], list[Watch]()
@@ -122,6 +132,12 @@ class Watches(TenantTables):
             if len(found) >= limit:
                 break
         return found[:limit]
+
+    async def name_ahead(self, state: Health, after: str, rows: int) -> str | None:
+        """The name that is that many rows further on in the index that finds this state, if there is one."""
+        where = "true" if state == "healthy" else f"{_UNWELL} AND w.state = :state"
+        found = await self._read("watch_ahead", {"state": state, "after": after, "skipped": rows - 1}, where=where)
+        return found[0]["domain"] if found else None
 
     async def counts(self, list_id: str | None = None) -> list[StateCount]:
         values = {"list": list_id, "overdue_before": clock.now_ms() - OVERDUE_MS}

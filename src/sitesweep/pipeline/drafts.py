@@ -12,7 +12,7 @@ from sitesweep.contracts.ids import is_job_id, new_job_id
 from sitesweep.contracts.jobs import JobOptions
 from sitesweep.errors import NotFound
 from sitesweep.formats.passwords import masked_file
-from sitesweep.formats.seeds import Rejected, Seed, SeedFileError, read_seeds
+from sitesweep.formats.seeds import Columns, Rejected, Seed, SeedFileError, read_seeds
 from sitesweep.pipeline.uploads import chunks_of, content_key, too_large, upload_once
 from sitesweep.tenant import Tenant
 
@@ -27,6 +27,7 @@ class Preview(NamedTuple):
     rejected: list[Rejected]
     is_whole: bool  # else it is of the first PREVIEW_ROWS rows
     error: str | None = None
+    columns: Columns | None = None  # of the first table with domains
 
 
 async def save_draft(tenant: Tenant, name: str, file: IO[bytes]) -> str:
@@ -41,38 +42,44 @@ async def save_draft(tenant: Tenant, name: str, file: IO[bytes]) -> str:
 
 
 @asynccontextmanager
-async def _opened(tenant: Tenant, draft_id: str) -> AsyncIterator[tuple[str, IO[bytes]]]:
+async def opened(tenant: Tenant, draft_id: str) -> AsyncIterator[tuple[str, IO[bytes]]]:
     stored = (
         [found.key async for found in tenant.store.list(f"{keys.DRAFTS}{draft_id}/")] if is_job_id(draft_id) else []
     )
     file = await tenant.store.open(stored[0]) if stored else None
     if file is None:
-        raise NotFound("this list is no longer waiting: its sweep has been started, or it was left for over a day")
+        raise NotFound("this list is no longer waiting: it has been started, or it was left for over a day")
     with file:
         yield stored[0], file
 
 
 async def preview_draft(tenant: Tenant, draft_id: str, options: JobOptions) -> Preview:
-    async with _opened(tenant, draft_id) as (key, file):
-        name = key.rpartition("/")[2]
-        reading = read_seeds(cast(BinaryIO, file), column=options.column, label_columns=options.label_columns)
+    async with opened(tenant, draft_id) as (key, file):
+        name, tables = key.rpartition("/")[2], list[Columns]()
+        reading = read_seeds(
+            cast(BinaryIO, file), column=options.column, label_columns=options.label_columns, on_table=tables.append
+        )
         try:
-            rows = list(islice(reading, PREVIEW_ROWS))
+            rows = list(islice(reading, 1))
+            columns = tables[-1] if tables else None
+            rows += islice(reading, PREVIEW_ROWS - 1)
             is_whole = next(reading, None) is None
         except SeedFileError as error:
-            return Preview(name, [], 0, [], True, str(error))
+            return Preview(name, [], 0, [], True, str(error), tables[-1] if tables else None)
         finally:
             del reading  # its readers let go of the file before that is closed
     rejected, seeds = [row for row in rows if isinstance(row, Rejected)], dict[str, Seed]()
     for row in rows:
         if isinstance(row, Seed):
             seeds.setdefault(row.domain, row)
-    return Preview(name, list(seeds.values()), len(rows) - len(rejected) - len(seeds), rejected, is_whole)
+    return Preview(
+        name, list(seeds.values()), len(rows) - len(rejected) - len(seeds), rejected, is_whole, None, columns
+    )
 
 
 async def copy_to_seeds(tenant: Tenant, draft_id: str, column: str | None) -> tuple[str, str]:
     """Copy a draft under raw/. Gives the draft's key and the seed file's."""
-    async with _opened(tenant, draft_id) as (draft_key, file):
+    async with opened(tenant, draft_id) as (draft_key, file):
         key = content_key(file, [draft_key.rpartition("/")[2]], column)
         await upload_once(tenant, key, file)
     return draft_key, key

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 from sitesweep import clock
@@ -13,6 +14,7 @@ from sitesweep.queries.updating import updated_in_steps
 from sitesweep.tenant import Tenant
 
 FIRST_STRETCH, LONGEST_STRETCH = 2000, 32_000  # rows of the ledger
+MOST_COUNTED_AT_ONCE = 20_000
 
 
 class Found(NamedTuple):
@@ -35,7 +37,7 @@ async def browse(
     def is_out_of_time() -> bool:
         return clock.monotonic() - started > seconds or tenant.settings.slice_is_over(started, steps)
 
-    at_once = PAGE if keep else limit + 1
+    at_once = PAGE if keep else min(limit + 1, PAGE)
     until = None if selection.domains else await tenant.results.name_ahead(selection.job_id, after, stretch)
     while True:
         page = await tenant.results.page(replace(selection, until=until), after, at_once)
@@ -58,6 +60,24 @@ async def browse(
         if is_out_of_time():
             return Found(found, after)
         await asyncio.sleep(0)
+
+
+async def count_matches(
+    tenant: Tenant, selection: Selection, after: str, seconds: float, keep: Callable[[Result], bool] | None = None
+) -> tuple[int, str | None]:
+    """Also gives where to go on from, if the time ran out."""
+    if keep or selection.verdict:
+        found = await browse(tenant, selection, after, MOST_COUNTED_AT_ONCE, seconds, keep)
+        return len(found.results), found.after
+    number, started = 0, clock.monotonic()
+    for steps in count(1):
+        until = await tenant.results.name_ahead(selection.job_id, after, min(steps * FIRST_STRETCH, LONGEST_STRETCH))
+        number += await tenant.results.count(replace(selection, until=until), after)
+        if until is None or clock.monotonic() - started > seconds or tenant.settings.slice_is_over(started, steps):
+            break
+        after = until
+        await asyncio.sleep(0)
+    return number, until
 
 
 async def _with_verdict(tenant: Tenant, results: list[Result], verdict: tuple[int, str] | None) -> list[Result]:

@@ -62,24 +62,31 @@ def _row_of(result: Result) -> Callable[..., ChangeRow]:
 
 
 async def changes_of(tenant: Tenant, comparison: Comparison, agent_set: AgentSet) -> AsyncIterator[list[ChangeRow]]:
-    """Rules are compared with the last that were known, so an outage hides no flip. A lost body adds to the gaps."""
+    """A lost body adds to the gaps."""
+    yield (await rule_changes(tenant, comparison, agent_set))[1]
+    if comparison.urls:
+        async for rows in url_changes(tenant, comparison.urls, comparison.gaps):
+            yield rows
+
+
+async def rule_changes(
+    tenant: Tenant, comparison: Comparison, agent_set: AgentSet
+) -> tuple[Result | None, list[ChangeRow]]:
+    """Compared with the last sweep that knew the rules, which it also gives, so an outage hides no flip."""
     after = comparison.record
     for known in (each for each in comparison.earlier if has_rules(each) and has_whole_rules(after)):
         record = await tenant.archive.record(known)
         if not has_whole_rules(record):
             continue
         if record.robots_fetch.body_key == after.robots_fetch.body_key:
-            break
+            return known, []
         if (old := await load_unless_lost(tenant, record.robots_fetch, after)) is not None:
-            yield await _rule_changes(tenant, known, old, comparison, agent_set)
-            break
+            return known, await _rule_rows(tenant, known, old, comparison, agent_set)
         comparison.gaps.append(Gap(record.robots_fetch.url, before="lost"))
-    if comparison.urls:
-        async for rows in _url_changes(tenant, comparison.urls, comparison.gaps):
-            yield rows
+    return None, []
 
 
-async def _rule_changes(
+async def _rule_rows(
     tenant: Tenant, known: Result, old: bytes, comparison: Comparison, agent_set: AgentSet
 ) -> list[ChangeRow]:
     result, after = comparison.result, comparison.record
@@ -117,7 +124,7 @@ def line_diff(old: list[str], new: list[str]) -> Iterator[str]:
     yield from (f"+{line}" for line in new if line not in in_old)
 
 
-async def _url_changes(tenant: Tenant, compared: UrlComparison, gaps: list[Gap]) -> AsyncIterator[list[ChangeRow]]:
+async def url_changes(tenant: Tenant, compared: UrlComparison, gaps: list[Gap]) -> AsyncIterator[list[ChangeRow]]:
     """By URL and not by sitemap, since sites move URLs from one sitemap to another."""
     old, new = _page_reads(compared.before), _page_reads(compared.after)
     if old.keys() == new.keys():

@@ -93,14 +93,14 @@ async def _feed_page(
         if is_full() or position - start >= MOST_LOOKED_AT:
             break
         labels = joined_labels(row.labels)
-        events = await _events_of(tenant, row) if set(chosen.labels.items()) <= set(labels_of(row.labels)) else []
+        events = await events_of(tenant, row) if set(chosen.labels.items()) <= set(labels_of(row.labels)) else []
         for at, event in enumerate(events, row.position - row.size + 1):
             if at > position:
                 if is_full():
                     break
                 position = at
-                if await _matches(event, row.domain, chosen, rules, page):
-                    page.items.append(_shown(event, row, cursor_at(bounds, at), labels))
+                if await matches(event, row.domain, chosen, rules, page):
+                    page.items.append(shown(event, row, cursor_at(bounds, at), labels))
         else:
             position = row.position
         spent.steps += bool(events and row.body_key)
@@ -113,13 +113,13 @@ def _expired(bounds: Bounds, position: int) -> str:
     return f"up to {bounds.expired_position - position:,} events after that position have expired unread"
 
 
-async def _events_of(tenant: Tenant, row: EventBatchRow) -> list[Event]:
+async def events_of(tenant: Tenant, row: EventBatchRow) -> list[Event]:
     if row.body_key:
         return await tenant.archive.watches.events(row.body_key)
     return msgspec.json.decode(row.body or "[]", type=list[Event])
 
 
-async def _matches(event: Event, domain: str, chosen: FeedFilter, rules: KnownRules | None, page: FeedPage) -> bool:
+async def matches(event: Event, domain: str, chosen: FeedFilter, rules: KnownRules | None, page: FeedPage) -> bool:
     if (chosen.types and event["type"] not in chosen.types) or (event.get("backfill") and not chosen.backfill):
         return False
     if rules is None or event["type"] != "url-new":
@@ -129,7 +129,7 @@ async def _matches(event: Event, domain: str, chosen: FeedFilter, rules: KnownRu
     return bool(is_allowed)
 
 
-def _shown(event: Event, row: EventBatchRow, cursor: str, labels: dict[str, str]) -> Event:
+def shown(event: Event, row: EventBatchRow, cursor: str, labels: dict[str, str]) -> Event:
     at = from_ms(row.found_at).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return {
         "id": event["id"],

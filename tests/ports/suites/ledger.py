@@ -12,7 +12,7 @@ from sitesweep.ledger.identity import adopt_store, expected_store
 from sitesweep.ledger.jobs import DomainCounts, Idempotency, running_jobs, tenants
 from sitesweep.ledger.locks import extend_lock, try_lock
 from sitesweep.ledger.results import Selection
-from sitesweep.ledger.tokens import find_token, session_of
+from sitesweep.ledger.tokens import find_token, token_hash
 from sitesweep.ledger.workers import WorkerReport, remove_report, save_report, worker_reports
 from sitesweep.ports import Statement
 from sitesweep.settings import Settings
@@ -296,10 +296,10 @@ async def check_tenants_see_nothing_of_each_other(database):
     assert not await theirs.tokens.revoke(token_id)
     seen = [theirs.jobs.get(job_id), theirs.results.get("a.test"), theirs.dead_letters.page(), theirs.tokens.all()]
     assert not any([await each for each in (*seen, theirs.files.held(), theirs.visits.counters())])
-    token = await find_token(database, session_of(secret))
+    token = await find_token(database, token_hash(secret))
     assert (token.tenant_id, token.name, token.read_only, await tenants(database)) == ("ours", "ci", True, ["ours"])
     assert await ours.tokens.revoke(token_id)
-    assert await find_token(database, session_of(secret)) is None
+    assert await find_token(database, token_hash(secret)) is None
 
 
 async def check_one_process_gets_a_lock(database):

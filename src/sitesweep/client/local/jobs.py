@@ -5,13 +5,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from sitesweep.client.local.base import Calls
+from sitesweep.contracts.audits import AuditQuery
 from sitesweep.contracts.exports import Query
 from sitesweep.errors import NotFound
 from sitesweep.ledger.jobs import Job
-from sitesweep.pipeline.exports import finished_export, request_export
+from sitesweep.pipeline.exports import finished_export, request_audit, request_export
 from sitesweep.pipeline.jobs import cancel
-from sitesweep.pipeline.resweep import AGAIN
 from sitesweep.queries.jobs import find_job
+from sitesweep.queries.origins import Origin, origin_of
 from sitesweep.queries.views import JobView, job_view
 
 JOBS_AT_ONCE = 100
@@ -44,16 +45,8 @@ class JobCalls(Calls):
     async def job_view(self, name: str, *, with_rows: bool = False) -> JobView:
         return await job_view(self.tenant, name, with_rows=with_rows)
 
-    async def job_title(self, job: Job) -> str:
-        if job.kind == "export":
-            return f"{job.options['table']}.{job.options['format']}"
-        if job.imported:
-            return "Import of web archives"
-        file = await self.tenant.files.first(job.job_id)
-        if file is None:
-            return "Sweep"
-        name = "Swept again" if file.key.startswith(AGAIN) else file.key.rpartition("/")[2]
-        return name if job.files.total == 1 else f"{name} and {job.files.total - 1:,} more"
+    async def job_origin(self, job: Job) -> Origin:
+        return await origin_of(self.tenant, job)
 
     async def job_pace(self, job: Job) -> list[tuple[datetime, int]]:
         return await self.tenant.jobs.pace(job.job_id)
@@ -63,6 +56,10 @@ class JobCalls(Calls):
 
     async def start_export(self, query: Query) -> Job:
         return await request_export(self.tenant, query, self.caller)
+
+    async def start_audit(self, query: AuditQuery) -> Job:
+        """As an export, whose file is the audit in HTML."""
+        return await request_audit(self.tenant, query, self.caller)
 
     async def export_file(self, name: str) -> ExportFile:
         key, job = await finished_export(self.tenant, name)

@@ -8,7 +8,7 @@ from sitesweep.contracts.messages import QUEUES
 from sitesweep.contracts.stored import Layout
 from sitesweep.errors import NotFound
 from sitesweep.ledger.dead_letters import DeadLetter
-from sitesweep.ledger.tokens import NewToken, Token, find_token, session_of
+from sitesweep.ledger.tokens import NewToken, Token, find_token, token_hash
 from sitesweep.maintenance.convert import Conversion, convert_a_slice
 from sitesweep.maintenance.forget import forget
 from sitesweep.maintenance.prune import Pruned, prune, prune_exports
@@ -36,7 +36,7 @@ class OperatorCalls(Calls):
 
     async def revoke_whole_token(self, secret: str) -> str | None:
         """Revoke it whichever tenant's it is, and give that tenant. Only for callers that may act for every tenant."""
-        token = await find_token(self.services.database, session_of(secret))
+        token = await find_token(self.services.database, token_hash(secret))
         if token:
             await self.services.tenant(token.tenant_id).tokens.revoke(token.id)
         return token.tenant_id if token else None
@@ -60,8 +60,11 @@ class OperatorCalls(Calls):
         job_id = (await find_job(self.tenant, job)).job_id
         return [each.domain for each in await self.tenant.dead_letters.given_up(job_id, after, limit)]
 
-    async def dead_letter_count(self) -> int:
-        return sum((await self.tenant.dead_letters.counts()).values())
+    async def newest_dead_letters(self, job: str | None, skipped: int, limit: int) -> list[DeadLetter]:
+        return await self.tenant.dead_letters.newest(await dead_letters.letters_job(self.tenant, job), skipped, limit)
+
+    async def dead_letter_count(self, job: str | None = None) -> int:
+        return sum((await self.tenant.dead_letters.counts(await dead_letters.letters_job(self.tenant, job))).values())
 
     async def replay(self, job: str | None, ids: Sequence[str] | None, kept: Counter[str] | None = None) -> int:
         return await dead_letters.replay(self.tenant, job, ids, kept)

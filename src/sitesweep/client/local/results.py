@@ -14,15 +14,16 @@ from sitesweep.contracts.reports import MAX_SERIES_JOBS, Report, ReportQuery, Se
 from sitesweep.errors import Damaged, NotFound, TooNew
 from sitesweep.ledger.results import Result, Selection
 from sitesweep.queries.audit.sites import site_audits, table_query
-from sitesweep.queries.browse import Found, browse
+from sitesweep.queries.browse import Found, browse, count_matches
 from sitesweep.queries.comparison import latest_gaps
-from sitesweep.queries.details import DomainDetails, domain_details
 from sitesweep.queries.jobs import sweep_id
 from sitesweep.queries.policies import Policies, check_urls
 from sitesweep.queries.report.reports import Counted, make_report, report_in_steps
 from sitesweep.queries.report.series import CountedSeries, series_in_steps
 from sitesweep.queries.rereading import rereading
 from sitesweep.queries.rows import Batch, CheckRow
+from sitesweep.queries.site.details import DomainDetails, domain_details
+from sitesweep.queries.site.urls import FoundUrls, Place, find_urls
 from sitesweep.queries.tables import batches, resolved
 from sitesweep.queries.updating import all_updated
 from sitesweep.queries.views import DomainView, StoredFile, domain_view, find_result
@@ -46,6 +47,12 @@ class ResultCalls(Calls):
         selection = replace(selection, job_id=await sweep_id(self.tenant, selection.job_id))
         return await rereading(lambda: browse(self.tenant, selection, after, limit, seconds, keep))
 
+    async def count_domains(
+        self, selection: Selection, after: str, seconds: float, keep: Callable[[Result], bool] | None = None
+    ) -> tuple[int, str | None]:
+        selection = replace(selection, job_id=await sweep_id(self.tenant, selection.job_id))
+        return await rereading(lambda: count_matches(self.tenant, selection, after, seconds, keep))
+
     async def domain(self, name: str, job: str | None) -> DomainView:
         async def read(result: Result) -> DomainView:
             view = await domain_view(self.tenant, result)
@@ -63,6 +70,13 @@ class ResultCalls(Calls):
 
     async def domain_details(self, name: str, job: str | None, *, at_length: bool) -> DomainDetails:
         return await self._of_result(name, job, partial(domain_details, self.tenant, at_length=at_length))
+
+    async def domain_urls(
+        self, name: str, job: str | None, search: str, start: Place, limit: int, seconds: float
+    ) -> FoundUrls:
+        return await self._of_result(
+            name, job, lambda result: find_urls(self.tenant, result, search, start, limit, seconds, carried=not job)
+        )
 
     async def history(self, name: str) -> list[Result]:
         domain = (await find_result(self.tenant, name)).domain

@@ -8,8 +8,8 @@ from msgspec import structs
 from sitesweep import clock
 from sitesweep.client.local.base import Calls
 from sitesweep.contracts.events import FeedConsumer, FeedFilter, FeedPage, check_consumer
-from sitesweep.contracts.jobs import Listing
-from sitesweep.contracts.watches import WatchOptions
+from sitesweep.contracts.jobs import Label, Listing
+from sitesweep.contracts.watches import Health, WatchOptions
 from sitesweep.errors import NotFound, Refused
 from sitesweep.ledger.watches import StateCount, WatchFilter
 from sitesweep.pipeline.watch_list import Added, add_watches, stop_watches
@@ -23,6 +23,10 @@ from sitesweep.queries.feed import (
     feed_page,
     position_of,
 )
+from sitesweep.queries.recent_events import Recent, Wanted, recent_events
+from sitesweep.queries.rereading import rereading
+from sitesweep.queries.search import Search
+from sitesweep.queries.watched_sites import Site, Sites, watched_sites, with_activity
 from sitesweep.queries.watches import WatchView, watch_view
 
 FEED_POLL_SECONDS = 0.25
@@ -47,6 +51,18 @@ class WatchCalls(Calls):
 
     async def watch_counts(self, list_id: str | None = None) -> list[StateCount]:
         return await self.tenant.watches.counts(list_id)
+
+    async def watched_sites(
+        self, state: Health | None, search: Search, labels: Sequence[Label], place: str, limit: int, seconds: float
+    ) -> Sites:
+        return await watched_sites(self.tenant, state, search, labels, place, limit, seconds)
+
+    async def watched_site(self, domain: str) -> Site | None:
+        found = await self.tenant.watches.chosen(WatchFilter([domain]))
+        return await with_activity(self.tenant, found[0]) if found else None
+
+    async def recent_events(self, wanted: Wanted, limit: int, seconds: float) -> Recent:
+        return await rereading(lambda: recent_events(self.tenant, wanted, limit, seconds))
 
     async def feed_end(self) -> str:
         bounds = await feed_bounds(self.tenant)

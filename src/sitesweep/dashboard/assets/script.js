@@ -2,18 +2,31 @@
 "use strict";
 
 const main = document.querySelector("main");
+const byId = (id) => document.getElementById(id);
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 // Tries until the server answers, and says so meanwhile.
-async function load(url) {
+async function ask(url) {
   for (;;) {
     const response = await fetch(url, { headers: { "X-Refresh": "1" } }).catch(() => null);
     const text = response?.ok ? await response.text().catch(() => null) : null;
-    document.getElementById("offline").hidden = text !== null;
-    if (text !== null) return new DOMParser().parseFromString(text, "text/html");
-    if (response && response.status >= 400 && response.status < 500) location.reload();
+    byId("offline").hidden = text !== null;
+    if (text !== null) return text;
+    if (response && response.status >= 400 && response.status < 500) await reload();
     await pause(3000);
   }
+}
+
+// After a sign-in in another tab, nothing of the new one may appear under the old one's name.
+async function load(url) {
+  const fresh = new DOMParser().parseFromString(await ask(url), "text/html");
+  if (fresh.body.dataset.check !== document.body.dataset.check) await reload();
+  return fresh;
+}
+
+function reload() {
+  location.reload();
+  return new Promise(() => {});
 }
 
 // Changes only what differs, so that focus, clicks and half-filled forms survive.
@@ -28,34 +41,76 @@ function patch(old, fresh) {
   if (old.getAttribute("action") !== fresh.getAttribute("action")) return old.replaceWith(fresh);
   for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, at) => (olds[at] ? patch(olds[at], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  // A row with an id stays the same element while rows come and go around it.
+  const freshes = [...fresh.childNodes];
+  const ids = new Set(freshes.map((child) => child.id));
+  for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
+  const known = new Map([...old.children].map((child) => [child.id, child]));
+  let next = old.firstChild;
+  for (const child of freshes) {
+    const twin = child.id ? known.get(child.id) : next?.id ? null : next;
+    if (!twin) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    while (next && next !== twin && !next.id) next = removed(next);
+    if (twin === next) next = next.nextSibling;
+    else old.insertBefore(twin, next);
+    patch(twin, child);
+  }
+  while (next) next = removed(next);
+}
+
+function removed(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
 }
 
 async function keepLive() {
-  while (main.dataset.refresh) {
-    await pause(Number(main.dataset.refresh));
-    if (!document.hidden) patch(main, (await load(location.href)).querySelector("main"));
+  while (document.body.dataset.check) {
+    const isLive = main.dataset.refresh;
+    await pause(Number(isLive || 5000));
+    if (document.hidden) continue;
+    const fresh = await load(isLive ? location.href : "/ui/status");
+    patch(byId("banner"), fresh.getElementById("banner"));
+    byId("pages").lastElementChild.replaceChildren(...fresh.getElementById("pages").lastElementChild.childNodes);
+    if (isLive) patch(main, fresh.querySelector("main"));
   }
 }
 
 async function finishSearch() {
-  const rows = document.getElementById("found");
-  const isFirstPage = !document.getElementById("first");
-  let onward = document.getElementById("onward");
-  while (onward?.querySelector(".working") && rows.children.length < Number(onward.dataset.wanted)) {
-    const next = await load(onward.querySelector("[rel=next]").href);
-    rows.append(...next.getElementById("found").children);
-    if (rows.children.length) next.querySelector("#onward .empty")?.remove();
-    if (isFirstPage) next.getElementById("first").remove();
-    onward.replaceWith((onward = next.getElementById("onward")));
+  const [rows, onward] = [byId("found"), byId("onward")];
+  const next = onward?.querySelector("[rel=next]");
+  let isSearching = onward?.querySelector(".working");
+  while (isSearching && rows.children.length < Number(onward.dataset.wanted)) {
+    const [fresh, address] = [await load(next.href), new URL(next.href)];
+    rows.append(...fresh.getElementById("found").children);
+    const further = fresh.querySelector("#onward [rel=next]");
+    isSearching = fresh.querySelector("#onward .working");
+    if (!further) next.remove();
+    else address.searchParams.set("cursor", new URL(further.getAttribute("href"), address).searchParams.get("cursor"));
+    next.href = address;
   }
   onward?.querySelector(".working")?.remove();
+  onward?.querySelector(".empty")?.toggleAttribute("hidden", rows.children.length > 0);
+}
+
+async function finishCount() {
+  const line = byId("matches");
+  if (!line?.dataset.more) return;
+  const address = new URL(line.dataset.more, location.href);
+  let matches = Number(line.dataset.matches);
+  for (let cursor = true; cursor; ) {
+    const step = JSON.parse(await ask(address));
+    [matches, cursor] = [matches + step.matches, step.cursor];
+    address.searchParams.set("cursor", cursor);
+    line.textContent = `${cursor ? "At least " : ""}${matches.toLocaleString("en")} domain${matches === 1 ? "" : "s"}`;
+  }
 }
 
 function takeDrops() {
-  const form = document.getElementById("new");
+  const form = byId("new");
   if (!form) return;
   const hasFiles = (event) => event.dataTransfer.types.includes("Files");
   document.addEventListener("dragover", (event) => {
@@ -97,5 +152,7 @@ for (const button of document.querySelectorAll("[data-back]")) {
 const deciding = document.querySelector(".deciding");
 if (deciding) deciding.parentElement.scrollTop = deciding.offsetTop - 80;
 takeDrops();
-finishSearch();
+const moved = document.querySelector("[data-address]");
+if (moved) history.replaceState(null, "", moved.dataset.address);
+finishSearch().then(finishCount);
 keepLive();

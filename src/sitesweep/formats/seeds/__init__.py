@@ -7,24 +7,28 @@ zip members. `values` has the types that they share.
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, cast
 
 from sitesweep.formats.seeds.packing import read_any
-from sitesweep.formats.seeds.values import Choice, Rejected, Seed, SeedFileError
+from sitesweep.formats.seeds.values import Choice, Columns, Rejected, Seed, SeedFileError
 
-__all__ = ["Rejected", "Seed", "SeedFileError", "read_seeds"]
+__all__ = ["Columns", "Rejected", "Seed", "SeedFileError", "read_seeds"]
 
 
 def read_seeds(
-    file: BinaryIO, *, column: str | None = None, label_columns: Sequence[str] = ()
+    file: BinaryIO,
+    *,
+    column: str | None = None,
+    label_columns: Sequence[str] = (),
+    on_table: Callable[[Columns], None] | None = None,
 ) -> Iterator[Seed | Rejected]:
     """Yield the rows of a seekable file in order, duplicates included, and leave the file open.
 
     Columns are named by their header, in any letter case, or by their number from 1. SeedFileError refuses the whole
-    file, and may come after some rows.
+    file, and may come after some rows. `on_table` hears of each table's columns before its rows.
     """
-    choice = Choice(column, tuple(label_columns))
+    choice = Choice(column, tuple(label_columns), on_table)
     if not isinstance(file, io.RawIOBase):
         yield from read_any(file, choice)
         return

@@ -10,6 +10,7 @@ from sitesweep.formats.seeds import headers
 from sitesweep.formats.seeds.cells import first_domain, looks_like_site, names_in, unreversed, whole_number
 from sitesweep.formats.seeds.values import (
     Choice,
+    Columns,
     NoDomainsError,
     NoLabelColumnError,
     SeedFileError,
@@ -55,6 +56,9 @@ class _Column:
 def choose_layout(names: Sequence[str], rows: Sequence[list[str]], choice: Choice) -> Layout:
     """Decide what each column holds. `names` is empty for a table without a header."""
     columns = _columns(names, rows)
+    described = Columns([column.name for column in columns])
+    if choice.on_table:
+        choice.on_table(described)
     sitemap = next((column for column in columns if headers.names_sitemaps(column.name)), None)
     if choice.column is not None:
         chosen = [_find(columns, choice.column, "--column", NoDomainsError)]
@@ -64,6 +68,7 @@ def choose_layout(names: Sequence[str], rows: Sequence[list[str]], choice: Choic
             chosen.append(sitemap)
         if not chosen:
             raise NoDomainsError(_why_no_column(columns))
+    described.taken = chosen[0].index
     rank = headers.rank_column(names) if names else _unnamed_rank(columns, chosen[0])
     labels = {} if rank is None else {"rank": rank}
     for wanted in choice.label_columns:

@@ -70,7 +70,7 @@ def read_json(data: bytes | bytearray, choice: Choice, *, code_page: bool) -> Re
     position_format = shown(name).replace("{", "{{").replace("}", "}}") + "[{}]"
     # The name of the array may be what --column meant.
     if name and choice.column and key_of(choice.column) == key_of(name):
-        choice = Choice(None, choice.label_columns)
+        choice = Choice(None, choice.label_columns, choice.on_table)
     return _read_items(enumerate(items), position_format, choice, code_page)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec import structs
+
 from sitesweep.formats.seeds.values import (
     Choice,
     NoDomainsError,
@@ -56,4 +58,4 @@ def _read_with_its_labels(read: Read, choice: Choice, errors: list[NoLabelColumn
             return
         except NoLabelColumnError as error:
             errors.append(error)
-            choice = Choice(choice.column, tuple(name for name in choice.label_columns if name != error.column))
+            choice = structs.replace(choice, label_columns=tuple(e for e in choice.label_columns if e != error.column))

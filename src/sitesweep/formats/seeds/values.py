@@ -1,7 +1,7 @@
 """What the seed readers take and give."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -45,11 +45,17 @@ class NoLabelColumnError(SeedFileError):
         self.column = column
 
 
+class Columns(msgspec.Struct):
+    names: list[str]  # empty strings if there is no header
+    taken: int | None = None  # the index of the one with the domains
+
+
 class Choice(msgspec.Struct, frozen=True):
     """The columns that the user named."""
 
     column: str | None
     label_columns: tuple[str, ...]
+    on_table: Callable[[Columns], None] | None = None
 
 
 Results = Iterator[Seed | Rejected]

@@ -60,6 +60,9 @@ WHERE tenant = :tenant AND id = :job AND state <> 'running' AND total <= :total
 -- name: set_job_skipped
 UPDATE jobs SET skipped = :skipped WHERE tenant = :tenant AND id = :job
 
+-- name: set_export_counts
+UPDATE jobs SET skipped = :skipped, exported_rows = :exported WHERE tenant = :tenant AND id = :job
+
 -- name: cancel_job
 UPDATE jobs SET state = 'cancelled', finished_at = :now WHERE tenant = :tenant AND id = :job AND state <> 'cancelled'
 
@@ -75,6 +78,8 @@ WHERE tenant = :tenant AND id = :job AND kind = 'export' AND error IS NOT NULL
 SELECT
     j.id, j.kind, j.state, j.trace_id, j.requested_by, j.options, j.skipped, j.request_hash,
     j.created_at, j.updated_at, j.finished_at, j.total, j.ok, j.partial, j.failed, j.dead, j.urls, j.error, j.imported,
+    j.exported_rows,
+    coalesce(min(CASE WHEN f.file_key LIKE 'raw/again/%' THEN f.file_key END), min(f.file_key)) AS first_file,
     count(f.job) AS files,
     count(CASE f.state WHEN 'pending' THEN 1 END) AS pending_files,
     count(CASE f.state WHEN 'refused' THEN 1 END) AS refused_files,

@@ -7,8 +7,15 @@ ON CONFLICT (tenant, id) DO UPDATE SET reason = excluded.reason, dead_at = exclu
 SELECT id, queue, job AS job_id, subject, reason, body, dead_at FROM dead_letters
 WHERE tenant = :tenant AND {where} ORDER BY id LIMIT :limit
 
+-- name: newest_letters
+SELECT id, queue, job AS job_id, subject, reason, body, dead_at FROM dead_letters
+WHERE tenant = :tenant AND id IN (
+    SELECT id FROM dead_letters WHERE tenant = :tenant AND {where} ORDER BY dead_at DESC, id LIMIT :limit OFFSET :skipped
+)
+ORDER BY dead_at DESC, id
+
 -- name: count_letters
-SELECT queue, count(*) AS letters FROM dead_letters WHERE tenant = :tenant GROUP BY queue
+SELECT queue, count(*) AS letters FROM dead_letters WHERE tenant = :tenant AND {where} GROUP BY queue
 
 -- name: remove_letter
 DELETE FROM dead_letters WHERE tenant = :tenant AND id = :id AND dead_at = :dead_at
@@ -33,6 +40,18 @@ SELECT tenant AS tenant_id, id, name, read_only, created_at FROM tokens WHERE {w
 
 -- name: revoke_token
 DELETE FROM tokens WHERE tenant = :tenant AND id = :id RETURNING id
+
+-- name: add_session
+INSERT INTO sessions (hash, token_hash, expires_at) VALUES (:hash, :token_hash, :expires_at)
+
+-- name: select_session
+SELECT token_hash, expires_at FROM sessions WHERE hash = :hash
+
+-- name: remove_session
+DELETE FROM sessions WHERE hash = :hash
+
+-- name: expire_sessions
+DELETE FROM sessions WHERE expires_at <= :now
 
 -- name: tenants
 SELECT DISTINCT tenant FROM jobs ORDER BY tenant

@@ -149,6 +149,9 @@ SELECT
 FROM {source} WHERE v.collected_at IS NOT NULL AND {where}
 ORDER BY {order} LIMIT :limit
 
+-- name: count_matches
+SELECT count(*) AS results FROM {source} WHERE v.collected_at IS NOT NULL AND {where}
+
 -- name: name_ahead
 SELECT v.domain FROM {source} WHERE {where} ORDER BY v.domain LIMIT 1 OFFSET :skipped
 

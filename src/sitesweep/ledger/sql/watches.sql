@@ -21,6 +21,10 @@ SELECT {watch_columns} FROM {each_row} {join_watch} WHERE {where} ORDER BY w.dom
 SELECT {watch_columns} FROM watches w
 WHERE w.tenant = :tenant AND w.domain > :after AND {where} ORDER BY w.domain LIMIT :limit
 
+-- name: watch_ahead
+SELECT w.domain FROM watches w
+WHERE w.tenant = :tenant AND w.domain > :after AND {where} ORDER BY w.domain LIMIT 1 OFFSET :skipped
+
 -- name: named_domain_seeds
 SELECT v.domain, v.labels, v.sitemaps FROM {each_row} {join_domain}
 
@@ -136,6 +140,14 @@ SELECT tenant FROM feeds
 -- name: read_events
 SELECT position, size, found_at, domain, labels, body, body_key FROM events
 WHERE tenant = :tenant AND position > :after ORDER BY position LIMIT :limit
+
+-- name: newest_events
+SELECT position, size, found_at, domain, labels, body, body_key FROM events
+WHERE tenant = :tenant AND position > :after AND position <= :until AND {where} ORDER BY position DESC LIMIT :limit
+
+-- name: activity
+SELECT (:until - found_at) / :span AS age, CAST(sum(new_urls) AS BIGINT) AS urls FROM events
+WHERE tenant = :tenant AND domain = :domain AND found_at > :since AND found_at <= :until GROUP BY 1
 
 -- name: oldest_events
 SELECT position, found_at, body_key FROM events WHERE tenant = :tenant ORDER BY position LIMIT :limit

@@ -7,8 +7,10 @@ from pathlib import Path
 from textwrap import wrap
 
 from sitesweep import clock
-from sitesweep.contracts.audits import SiteAudit
+from sitesweep.contracts.audits import AuditQuery, SiteAudit
+from sitesweep.errors import Refused
 from sitesweep.formats.catalogue import SEVERITIES, advice_for, catalogue
+from sitesweep.queries.audit.access import AUDITED_AGENT
 from sitesweep.templates import templates_in
 from sitesweep.version import __version__
 from sitesweep.words import count
@@ -56,8 +58,14 @@ def _short(text: str) -> str:
     return text if len(text) <= 300 else text[:299] + "…"
 
 
-def html_page(audits: Sequence[SiteAudit], client: str | None, agent: str) -> str:
+def check_site_count(sites: int) -> None:
+    if sites > MOST_SITES:
+        raise Refused(f"one file takes {MOST_SITES:,} sites; choose some, or use `export problems`")
+
+
+def html_page(audits: Sequence[SiteAudit], query: AuditQuery, client: str | None = None) -> str:
     """The worst sites come first."""
+    client = client or (next(iter(query.labels.values())) if len(query.labels) == 1 else None)
     sites = sorted(audits, key=_kinds_of_problem, reverse=True)
     codes = {each.code for audit in audits for each in audit.problems}
     used = {key for code in codes for key in advice_for(code).source}
@@ -68,7 +76,7 @@ def html_page(audits: Sequence[SiteAudit], client: str | None, agent: str) -> st
             client=client or (audits[0].domain if len(audits) == 1 else None),
             date=_day(clock.now().isoformat()),
             sites=sites,
-            agent=agent,
+            agent=query.agent or AUDITED_AGENT,
             severities=SEVERITIES,
             advice_for=advice_for,
             sources={key: source for key, source in catalogue().sources.items() if key in used},

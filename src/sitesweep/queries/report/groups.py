@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from sitesweep.contracts.reports import Tally
+from sitesweep.contracts.reports import AgentShare, Tally
 from sitesweep.ledger.results import Result
 from sitesweep.tenant import Tenant
 
@@ -38,6 +38,20 @@ def in_order(name: str, tallies: dict[str, Tally]) -> dict[str, Tally]:
         return value in (OTHERS, NONE), len(value) if name == "rank" else -tallies[value].domains, value
 
     return {value: tallies[value] for value in sorted(tallies, key=place) if tallies[value].domains}
+
+
+def largest(tallies: dict[str, Tally], most: int) -> dict[str, Tally]:
+    """The first values of a breakdown, then the rest together, and those without the label."""
+    values = [value for value in tallies if value not in (OTHERS, NONE)]
+    shown = {value: tallies[value] for value in values[:most]}
+    if rest := [tallies[value] for value in (*values[most:], OTHERS) if value in tallies]:
+        shown[OTHERS] = Tally(domains=sum(each.domains for each in rest), known=sum(each.known for each in rest))
+        for shares in zip(*(each.agents for each in rest), strict=True):
+            shut_out, known = sum(each.shut_out for each in shares), shown[OTHERS].known
+            total = AgentShare(agent=shares[0].agent, operator=None, purpose=None, shut_out=shut_out)
+            total.share = shut_out / known if known else None
+            shown[OTHERS].agents.append(total)
+    return shown | ({NONE: tallies[NONE]} if NONE in tallies else {})
 
 
 def with_room(values: Sequence[str], tallies: dict[str, Tally], sizes: dict[str, int]) -> Iterator[str]:

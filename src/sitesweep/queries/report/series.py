@@ -9,6 +9,7 @@ from msgspec import structs
 
 from sitesweep import clock
 from sitesweep.contracts import keys
+from sitesweep.contracts.repeats import ALL, repeat_of
 from sitesweep.contracts.reports import MAX_SERIES_JOBS, Point, Report, ReportQuery, Series, SeriesQuery
 from sitesweep.errors import Damaged, NotFound, TooNew
 from sitesweep.formats.crawlers import LIST_VERSION
@@ -50,7 +51,7 @@ async def series_in_steps(
             else Wanted([plan.query_for(job)], stamp_of(job.domains, removals))
             for job in jobs
         ]
-    reports, so_far = await count(tenant, query, wanted, Budget(tenant, seconds))
+    reports, so_far = await count(tenant, (query, most_jobs), wanted, Budget(tenant, seconds))
     return CountedSeries(None if reports is None else plan.series_of(reports), so_far)
 
 
@@ -61,6 +62,13 @@ async def _kept(tenant: Tenant, query: ReportQuery) -> Report:
     except (NotKept, Damaged, TooNew) as lack:
         return structs.replace(empty_report(query), notes=[f"it is pruned, and {lack}"])
     return report if query.by else structs.replace(report, by={}, unlabelled={})
+
+
+def _why_no_snapshot(job: Job) -> str | None:
+    if job.state != "done":
+        return f"it is {job.state}"
+    repeat = repeat_of(job.first_file)
+    return "it repeats only a part of another" if repeat and repeat.which != ALL else None
 
 
 class _Plan:
@@ -91,9 +99,9 @@ class _Plan:
         if len(jobs) > most:
             self._notes.append(f"These are the last {most:,} jobs. There are earlier ones, which --job can name.")
         for job in jobs[:most]:
-            if job.state != "done":
-                self._left_out[f"it is {job.state}"].append(job.job_id)
-        return [job for job in jobs[:most] if job.state == "done"]
+            if cause := _why_no_snapshot(job):
+                self._left_out[cause].append(job.job_id)
+        return [job for job in jobs[:most] if not _why_no_snapshot(job)]
 
     async def for_a_panel(self, jobs: list[Job], pruned: set[str]) -> list[Job]:
         """Newest first, by one result of each, since an import is made long after its captures."""

@@ -16,6 +16,7 @@ HEADLINE = "Share of sites whose robots.txt shuts each crawler out of the root, 
 ANY_AI = "any AI"
 MAX_LINES = 7  # beside that for any AI crawler; more cannot be told apart
 DATES_SHOWN = 5
+CHART_STYLE = Path(__file__).with_name("chart.css")
 
 
 class Dot(NamedTuple):
@@ -33,7 +34,10 @@ class Chart(NamedTuple):
 def leaders(series: Series, most: int) -> list[str]:
     """The crawlers that were asked about, or else those that the last job shuts out most."""
     total = series.points[-1].total
-    return [each.agent for each in (total.agents if series.query.agents else ranked(total)[:most])]
+    if series.query.agents:
+        return [each.agent for each in total.agents]
+    ever_shut_out = {each.agent for point in series.points for each in point.total.agents if each.shut_out}
+    return [each.agent for each in ranked(total) if each.agent in ever_shut_out][:most]
 
 
 def _shut_out(tally: Tally) -> dict[str, int]:
@@ -87,8 +91,9 @@ def series_lines(series: Series) -> Iterator[str]:
     yield from ("", _made(series))
 
 
-def line_chart(series: Series) -> Chart:
-    points, agents, dates = series.points, [ANY_AI, *leaders(series, MAX_LINES)[:MAX_LINES]], _dates(series.points)
+def line_chart(series: Series, first: str | None = None) -> Chart:
+    points, dates = series.points, _dates(series.points)
+    agents = list(dict.fromkeys([ANY_AI, *filter(None, [first]), *leaders(series, MAX_LINES)]))[: MAX_LINES + 1]
     times = [point.first_collected_at.timestamp() for point in points]
     xs = [round(100 * (time - times[0]) / (times[-1] - times[0]), 2) if times[-1] > times[0] else 50 for time in times]
     highest = max(_share(point.total, agent) or 0 for point in points for agent in agents)
@@ -107,6 +112,10 @@ def line_chart(series: Series) -> Chart:
         if not shown or x - shown[-1][0] >= 100 / (DATES_SHOWN - 1) - 5:
             shown.append((x, date))
     return Chart(lines, [(100 - 100 * level / top, f"{level}%") for level in range(0, top + 1, step)], shown)
+
+
+def chart_html(series: Series, first: str | None) -> str:
+    return templates_in(Path(__file__).parent).get_template("chart.html").render(chart=line_chart(series, first))
 
 
 def series_page(series: Series) -> str:

@@ -6,13 +6,14 @@ import io
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
-from sitesweep.contracts.exports import Query
+from sitesweep.contracts.exports import ExportProgress, Query
 from sitesweep.errors import Refused
 from sitesweep.queries.rows import UrlColumns
 from sitesweep.queries.tables import batches, shape_of
@@ -104,6 +105,13 @@ def check_format(file_format: str) -> None:
         raise Refused(f"{file_format} needs {library}: {cure}")
 
 
+def is_available(file_format: str) -> bool:
+    with suppress(Refused):
+        check_format(file_format)
+        return True
+    return False
+
+
 def writer_for(query: Query) -> Writer:
     check_format(query.format)
     if query.format == "parquet":
@@ -119,11 +127,16 @@ def writer_for(query: Query) -> Writer:
     return _Csv(query) if query.format == "csv" else _Text(query)
 
 
-async def export_bytes(tenant: Tenant, query: Query, notes: Counter[str]) -> AsyncIterator[bytes]:
+async def export_bytes(
+    tenant: Tenant, query: Query, notes: Counter[str], progress: ExportProgress | None = None
+) -> AsyncIterator[bytes]:
+    """`progress` counts the rows."""
     writer = writer_for(query)
     yield writer.start()
     async for batch in batches(tenant, query):
         notes.update(batch.notes)
+        if progress:
+            progress.rows = (progress.rows or 0) + len(batch.rows)
         # Even an empty chunk lets an export job show that it is alive, and see that it is cancelled.
         yield writer.write(batch.rows) if batch.rows else b""
     if query.format not in LINE_FORMATS:  # which have no end, and also run where there are no threads
