@@ -23,4 +23,13 @@ def templates_in(folder: Path) -> "Environment":
         auto_reload=False,
     )
     templates.filters |= {"number": "{:,}".format, "counted": count, "duration": duration, "percent": percent}
+    templates.filters["with_code"] = _with_code
     return templates
+
+
+def _with_code(text: str) -> str:
+    """Mark what stands between backticks as code, and escape the rest."""
+    from markupsafe import Markup
+
+    pieces = enumerate(text.split("`"))
+    return Markup().join(Markup("<code>%s</code>") % piece if number % 2 else piece for number, piece in pieces)

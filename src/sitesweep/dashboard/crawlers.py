@@ -15,6 +15,7 @@ from sitesweep.dashboard.exports import for_excel
 from sitesweep.dashboard.pages import PageCall, page, redirect
 from sitesweep.queries.report import series_text, text
 from sitesweep.queries.report.groups import NONE, OTHERS, largest
+from sitesweep.queries.report.series import OTHER_SIZE, JobChoice
 from sitesweep.queries.report.writing import written
 
 SECONDS = 0.05  # then the page is shown, and its script goes on counting
@@ -28,17 +29,24 @@ routes = Routes()
 class Asked(OfJob, kw_only=True):
     agent: Agent = ""  # whose breakdowns are shown; else those of the crawler that is shut out most
     panel: bool = False
+    every: bool = False  # the trend takes jobs of any size
     format: Literal["html", "csv"] = "html"  # of a download
+
+    def trend(self) -> tuple[SeriesQuery, JobChoice]:
+        return SeriesQuery(panel=self.panel), JobChoice(JOBS_IN_THE_TREND, not self.every, self.job)
+
+    def address(self) -> dict[str, object]:
+        return {"job": self.job, "agent": self.agent, "panel": self.panel and "true", "every": self.every and "true"}
 
 
 @routes.add("GET", "/ui/crawlers")
 async def crawlers_page(call: PageCall, query: Asked) -> Response:
     client, seconds, started = call.client, SCRIPT_SECONDS if call.is_refresh else SECONDS, clock.monotonic()
     report, so_far = await client.report_in_steps(ReportQuery(job=query.job), seconds)
-    series, series_so_far = None, None
+    series, series_so_far, (trend, jobs) = None, None, query.trend()
     if report:
         left = max(0, seconds - (clock.monotonic() - started)) if so_far is None else 0
-        series, series_so_far = await client.series_in_steps(SeriesQuery(panel=query.panel), left, JOBS_IN_THE_TREND)
+        series, series_so_far = await client.series_in_steps(trend, left, jobs)
     shares = text.ranked(report.total) if report else []
     chosen = next((each for each in shares if each.agent.lower() == query.agent.lower()), shares[0] if shares else None)
     sweeps = await client.job_page(JOBS_SHOWN + 1, sweeps_only=True)
@@ -61,6 +69,7 @@ async def crawlers_page(call: PageCall, query: Asked) -> Response:
         series=series,
         series_so_far=series_so_far,
         chart=Markup(series_text.chart_html(series, first)) if series and len(series.points) > 1 else None,
+        has_other_sizes=series and any(OTHER_SIZE in line for line in series.notes),
         text=text,
         series_text=series_text,
         no_value=NONE,
@@ -78,7 +87,8 @@ async def download_report(call: PageCall, query: Asked) -> Response:
 
 @routes.add("GET", "/ui/series")
 async def download_series(call: PageCall, query: Asked) -> Response:
-    series, _ = await call.client.series_in_steps(SeriesQuery(panel=query.panel), DOWNLOAD_SECONDS, JOBS_IN_THE_TREND)
+    trend, jobs = query.trend()
+    series, _ = await call.client.series_in_steps(trend, DOWNLOAD_SECONDS, jobs)
     if series is None:
-        return redirect("/ui/crawlers", panel=query.panel and "true")
+        return redirect("/ui/crawlers", **query.address())
     return for_excel(download("series", query.format, written(series, query.format)))

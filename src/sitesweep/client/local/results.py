@@ -10,7 +10,7 @@ from typing import TypeVar
 from sitesweep.client.local.base import Calls
 from sitesweep.contracts.audits import AuditQuery, SiteAudit
 from sitesweep.contracts.exports import Query
-from sitesweep.contracts.reports import MAX_SERIES_JOBS, Report, ReportQuery, Series, SeriesQuery
+from sitesweep.contracts.reports import Report, ReportQuery, Series, SeriesQuery
 from sitesweep.errors import Damaged, NotFound, TooNew
 from sitesweep.ledger.results import Result, Selection
 from sitesweep.queries.audit.sites import site_audits, table_query
@@ -19,7 +19,7 @@ from sitesweep.queries.comparison import latest_gaps
 from sitesweep.queries.jobs import sweep_id
 from sitesweep.queries.policies import Policies, check_urls
 from sitesweep.queries.report.reports import Counted, make_report, report_in_steps
-from sitesweep.queries.report.series import CountedSeries, series_in_steps
+from sitesweep.queries.report.series import CountedSeries, JobChoice, series_in_steps
 from sitesweep.queries.rereading import rereading
 from sitesweep.queries.rows import Batch, CheckRow
 from sitesweep.queries.site.details import DomainDetails, domain_details
@@ -110,12 +110,12 @@ class ResultCalls(Calls):
         return await report_in_steps(self.tenant, query, seconds)
 
     async def series(self, query: SeriesQuery) -> Series:
-        series, _ = await series_in_steps(self.tenant, query, float("inf"))
+        series, _ = await self.series_in_steps(query, float("inf"))
         assert series
         return series
 
-    async def series_in_steps(self, query: SeriesQuery, seconds: float, jobs: int = MAX_SERIES_JOBS) -> CountedSeries:
-        return await series_in_steps(self.tenant, query, seconds, jobs)
+    async def series_in_steps(self, query: SeriesQuery, seconds: float, jobs: JobChoice | None = None) -> CountedSeries:
+        return await series_in_steps(self.tenant, query, seconds, jobs or JobChoice())
 
     async def audit(self, query: AuditQuery, after: str = "") -> AsyncGenerator[SiteAudit, None]:
         async with aclosing(site_audits(self.tenant, await resolved(self.tenant, table_query(query)), after)) as audits:

@@ -25,6 +25,16 @@ from sitesweep.version import __version__
 from sitesweep.words import count as counted
 
 JOBS_NAMED = 3  # in a note
+OTHER_SIZE = "its list is far shorter or longer"
+LIKE_SIZES = 4  # a list grows or shrinks less than this many times
+
+
+class JobChoice(NamedTuple):
+    """Which jobs a series takes where its query names none."""
+
+    most: int = MAX_SERIES_JOBS
+    of_one_size: bool = False  # so that a trial of three sites is no point in the trend of thousands
+    like: str | None = None  # the job that sets the size; else the largest that has another like it
 
 
 class CountedSeries(NamedTuple):
@@ -32,12 +42,10 @@ class CountedSeries(NamedTuple):
     so_far: int | None
 
 
-async def series_in_steps(
-    tenant: Tenant, query: SeriesQuery, seconds: float, most_jobs: int = MAX_SERIES_JOBS
-) -> CountedSeries:
+async def series_in_steps(tenant: Tenant, query: SeriesQuery, seconds: float, choice: JobChoice) -> CountedSeries:
     """Count for about this long. A longer count goes on with the next call."""
     plan = _Plan(tenant, query)
-    jobs, removals = await plan.jobs(most_jobs), (await tenant.visits.counters()).get(REMOVALS)
+    jobs, removals = await plan.jobs(choice), (await tenant.visits.counters()).get(REMOVALS)
     summaries = {found.key async for found in tenant.store.list(keys.PRUNED_JOBS)}
     pruned = {job.job_id for job in jobs if keys.job_summary(job.job_id) in summaries}
     if query.panel:
@@ -51,7 +59,7 @@ async def series_in_steps(
             else Wanted([plan.query_for(job)], stamp_of(job.domains, removals))
             for job in jobs
         ]
-    reports, so_far = await count(tenant, (query, most_jobs), wanted, Budget(tenant, seconds))
+    reports, so_far = await count(tenant, (query, choice), wanted, Budget(tenant, seconds))
     return CountedSeries(None if reports is None else plan.series_of(reports), so_far)
 
 
@@ -86,7 +94,7 @@ class _Plan:
             job=job.job_id, labels=query.labels, agents=query.agents, by=query.by, unique_hosts=query.unique_hosts
         )
 
-    async def jobs(self, most: int) -> list[Job]:
+    async def jobs(self, choice: JobChoice) -> list[Job]:
         named = {job.job_id: job for job in [await find_job(self._tenant, name) for name in self._query.jobs]}
         for job in named.values():
             if job.kind != "sweep":
@@ -95,13 +103,26 @@ class _Plan:
                 self._notes.append(f"Incomplete: job {job.job_id} is {job.state}.")
         if named:
             return list(named.values())
+        most = choice.most
         jobs = await self._tenant.jobs.newest(most + 1, sweeps_only=True)
         if len(jobs) > most:
             self._notes.append(f"These are the last {most:,} jobs. There are earlier ones, which --job can name.")
         for job in jobs[:most]:
             if cause := _why_no_snapshot(job):
                 self._left_out[cause].append(job.job_id)
-        return [job for job in jobs[:most] if not _why_no_snapshot(job)]
+        jobs = [job for job in jobs[:most] if not _why_no_snapshot(job)]
+        return await self._of_one_size(jobs, choice.like) if choice.of_one_size and jobs else jobs
+
+    async def _of_one_size(self, jobs: list[Job], like: str | None) -> list[Job]:
+        def peers(of: Job) -> list[Job]:
+            size = of.domains.total
+            return [job for job in jobs if size / LIKE_SIZES <= job.domains.total <= size * LIKE_SIZES]
+
+        largest = max(jobs, key=lambda job: (len(peers(job)) > 1, job.domains.total))
+        kept = peers(await find_job(self._tenant, like) if like else largest)
+        if others := [job.job_id for job in jobs if job not in kept]:
+            self._left_out[OTHER_SIZE] = others
+        return kept
 
     async def for_a_panel(self, jobs: list[Job], pruned: set[str]) -> list[Job]:
         """Newest first, by one result of each, since an import is made long after its captures."""

@@ -111,6 +111,8 @@ def line_chart(series: Series, first: str | None = None) -> Chart:
     for x, date in zip(xs, dates, strict=True):
         if not shown or x - shown[-1][0] >= 100 / (DATES_SHOWN - 1) - 5:
             shown.append((x, date))
+    if len({date[:10] for _, date in shown}) == len(shown) > 1:
+        shown = [(x, date[:10]) for x, date in shown]
     return Chart(lines, [(100 - 100 * level / top, f"{level}%") for level in range(0, top + 1, step)], shown)
 
 
