@@ -138,3 +138,10 @@ async def test_a_site_that_answers_every_path_alike_has_no_such_file(rig):
         {"*": lambda hit: f"Nothing at {hit.path}", "/ads.txt": Reply(status=500)}, also=["/llms.txt", "ads.txt"]
     )
     assert ([file.state for file in record.files], record.reason) == (["soft-404", "unreachable"], "server-error")
+
+
+async def test_a_port_that_speaks_plain_http_has_no_certificate_to_blame(rig, sites):
+    plain, wrong = sites.add("plain.web.test", {}, secure=False), sites.add("wrong.test", {}, secure=True)
+    await rig.sweep(plain, wrong)
+    rows = await rig.rows("problems")
+    assert [row["domain"] for row in rows if row["code"] == "bad-certificate"] == [wrong]

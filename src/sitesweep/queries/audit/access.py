@@ -63,7 +63,9 @@ def robots_findings(record: Record) -> Iterator[Finding]:
     robots = record.robots_fetch
     for tried in (*record.tried, robots):
         host = target_of(tried.location).authority
-        if tried.fault == "tls" and (tried is robots or host == record.domain):
+        # A port that the list names speaks one protocol. One that speaks TLS answers plain HTTP with 400, if at all.
+        is_plain_port = ":" in host and robots.url.startswith(f"http://{host}/") and robots.status not in (None, 400)
+        if tried.fault == "tls" and (tried is robots or host == record.domain) and not is_plain_port:
             cause = next((problem.detail for problem in tried.problems), "the handshake failed")
             yield finding("bad-certificate", f"https://{host}/", cause)
     if record.robots == "html":
