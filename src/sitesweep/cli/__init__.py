@@ -8,29 +8,32 @@ from sitesweep.cli import audit, jobs, maintenance, operations, results, watches
 from sitesweep.cli.options import storage_options
 from sitesweep.version import __version__
 
+_SECTIONS = {
+    "Sweep": "run status jobs cancel submit seeds import",
+    "Watch": "watch unwatch feed consumer webhook",
+    "Inspect, and get answers": "inspect show export report check audit serve",
+    "Operate": "worker token dead verify prune forget convert contracts",
+}
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+
+class _InSections(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, self.commands[name].get_short_help_str(90)) for name in names.split()])
 
 
-@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_InSections, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="sitesweep")
 @storage_options(remote=True)
 @click.pass_context
 def main(context: click.Context, /, **chosen: Any) -> None:
-    """Collect robots.txt and sitemaps for any number of domains.
-
-    \b
-    sitesweep inspect example.com
+    """Sweep, watch and inspect the robots.txt and sitemaps of any number of domains.
 
     \b
     sitesweep run domains.csv
-    sitesweep export urls --format txt
-
-    \b
     sitesweep watch publishers.csv
-    sitesweep feed --follow
+    sitesweep inspect example.com
 
     Each setting is also a variable: --timeout is SITESWEEP_TIMEOUT. SITESWEEP_QUEUE (nats://...), SITESWEEP_STORE
     (s3://...) and SITESWEEP_LEDGER (postgresql://...) choose a fleet's back ends.

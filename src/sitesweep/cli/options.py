@@ -17,12 +17,21 @@ from sitesweep.contracts.ids import DEFAULT_TENANT, is_tenant_id
 from sitesweep.errors import USER_ERRORS, BadSetting
 from sitesweep.settings import Settings, flag
 from sitesweep.terminal import fill_closed_streams, plain, say, silence
+from sitesweep.words import count
 
 FAILED_CHECK, INTERRUPTED = 3, 130
 
 _STORAGE = ("data", "queue", "store", "ledger")
-_METAVARS = {"data": "DIR", "resolver": "ADDRESS:PORT", "layout": "files|packed", "credentials": "FILE"}
+_METAVARS = {
+    "data": "DIR",
+    "resolver": "ADDRESS:PORT",
+    "layout": "files|packed",
+    "credentials": "FILE",
+    "event_days": "DAYS",
+}
 _FETCHING = "allow_private credentials ignore_robots timeout deadline contact user_agent resolver sitemap_limit"
+_COMMON = "data layout contact allow_private ignore_robots credentials timeout"
+_MORE_HELP = "sitesweep.more_help"
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,13 +52,33 @@ class _Setting(click.Option):
     """Listed apart in --help, so that a command's own options come first."""
 
 
+class _RareSetting(_Setting):
+    """Listed by --help-all alone."""
+
+
 class _Command(click.Command):
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        if rare := sum(isinstance(each, _RareSetting) for each in self.params):
+            words = f"Show this message with {count(rare, 'rarely used setting')}."
+            click.option("--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_help_all, help=words)(
+                self
+            )
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
-        for title, is_setting in (("Options", False), ("Settings (each is also a SITESWEEP_* variable)", True)):
-            chosen = (each for each in options if isinstance(each, _Setting) == is_setting)
-            with formatter.section(title):
-                formatter.write_dl([record for each in chosen if (record := each.get_help_record(ctx))])
+        titles = {click.Option: "Options", _Setting: "Settings (each is also a SITESWEEP_* variable)"}
+        for kind, title in (titles | ctx.meta.get(_MORE_HELP, {})).items():
+            chosen = (each.get_help_record(ctx) for each in self.get_params(ctx) if type(each) is kind)
+            if records := list(filter(None, chosen)):
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def _help_all(context: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        context.meta[_MORE_HELP] = {_RareSetting: "Rarely used settings"}
+        click.echo(context.get_help())
+        context.exit()
 
 
 def _setting_options(names: Callable[[str], bool]) -> Callable[[F], F]:
@@ -60,7 +89,7 @@ def _setting_options(names: Callable[[str], bool]) -> Callable[[F], F]:
             kind: dict[str, Any] = {"type": each.type, "metavar": metavar}
             function = click.option(
                 flag(each.name),
-                cls=_Setting,
+                cls=_Setting if each.name in _COMMON.split() else _RareSetting,
                 default=None,
                 help=each.metadata["help"] + (f"  [default: {default}]" if each.default else ""),
                 **({"is_flag": True} if each.type is bool else kind),
