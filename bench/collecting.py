@@ -23,9 +23,9 @@ def data_of(seeds: Path, number: int, layout: str = "files") -> Path:
     return seeds.with_suffix(f".{layout}{number}")
 
 
-def sweep(seeds: Path, number: int, layout: str = "files") -> Cost:
+def sweep(seeds: Path, number: int, layout: str = "files", *words: str) -> Cost:
     data = data_of(seeds, number, layout)
-    return measure(*SITESWEEP, "run", seeds, "--allow-private", "--layout", layout, "--data", data)
+    return measure(*SITESWEEP, "run", seeds, "--allow-private", "--layout", layout, "--data", data, *words)
 
 
 def export(seeds: Path, number: int, layout: str = "files") -> Cost:

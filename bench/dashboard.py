@@ -1,4 +1,4 @@
-"""The dashboard's pages, with a million domains in the ledger."""
+"""The dashboard's pages, with a million domains in the ledger, of which a tenth are watched."""
 
 import html
 import random
@@ -8,21 +8,43 @@ import time
 from pathlib import Path
 
 import httpx
+import msgspec
 
 from bench.collecting import data_of, sweep
 from bench.measure import ROUNDS, SITESWEEP, Running, print_table, seed_file
 from sitesweep.backends.wiring import open_services, run_loop
-from sitesweep.clock import now
+from sitesweep.clock import now, now_ms
 from sitesweep.contracts.jobs import JobOptions, Listing, Part
 from sitesweep.contracts.records import Fetch, Record
+from sitesweep.contracts.watches import WatchOptions
 from sitesweep.formats.crawlers import CRAWLERS
+from sitesweep.ledger.watches import EventRow, PollEnd
 from sitesweep.pipeline.jobs import Caller, new_request
 from sitesweep.queries.metrics import tally
 from sitesweep.settings import Settings
+from sitesweep.tenant import Tenant
 
-DOMAINS, AT_ONCE = 1_000_000, 5000
+DOMAINS, WATCHED, AT_ONCE = 1_000_000, 100_000, 5000
+POLLS, URLS_A_POLL = 3, 4  # of each healthy site
 SECTORS = ("news", "shop", "travel", "civic", "sport", "health")
 OUTCOMES = [("ok", None)] * 15 + [("partial", "blocked"), ("failed", "timeout")] + [("failed", "dns-not-found")] * 3
+STATES = [("healthy", None)] * 45 + [("failing", "timeout"), ("stale", "no-new-urls")] * 2 + [("empty", "no-sitemap")]
+
+
+async def _watch(tenant: Tenant, listings: list[Listing], dice: random.Random) -> None:
+    await tenant.watches.add(listings, WatchOptions(), "")
+    states = {each.domain: dice.choice(STATES) for each in listings}
+    for poll in range(POLLS):
+        ends, later = [], now_ms() + 86_400_000
+        for domain, watch in (await tenant.watches.named(list(states))).items():
+            watch.state, watch.reason = states[domain]
+            watch.next_poll_at, watch.last_polled_at = later, now_ms()
+            urls = [f"https://{domain}/{poll}/{number}" for number in range(0 if watch.reason else URLS_A_POLL)]
+            events = [{"id": url, "type": "url-new", "url": url, "backfill": False} for url in urls]
+            watch.last_new_url_at = now_ms() if urls else None
+            row = EventRow(len(urls), len(urls), msgspec.json.encode(events).decode())
+            ends.append(PollEnd(watch, later, None, [row] if urls else []))
+        await tenant.watches.finish_polls(ends)
 
 
 async def _fill(data: Path) -> str:
@@ -45,12 +67,14 @@ async def _fill(data: Path) -> str:
                 records.append(Record(domain=domain, collected_at=now(), verdicts=verdicts, **result, **origin))
             await tenant.visits.register(job.job_id, "bench", start, Part(domains=listings))
             await tenant.visits.index(job.job_id, records, tally(records))
+            await _watch(tenant, listings[:: DOMAINS // WATCHED], dice)
         return job.job_id
 
 
 def dashboard(folder: Path) -> None:
     seeds = seed_file(folder / "real.txt", ["s1.sites.test", "deep.sites.test"])
     sweep(seeds, 0)
+    sweep(seeds, 0, "files", "--force")  # so that there is something to compare, and a trend
     job = run_loop(_fill(data_of(seeds, 0)))
     pages = {
         "Jobs": "/",
@@ -62,8 +86,15 @@ def dashboard(folder: Path) -> None:
         "Domains: the top 100 that shut out a crawler": "/ui/domains?agent=GPTBot&verdict=shut-out&group=rank=1-100",
         "A domain": "/ui/domains/s1.sites.test",
         "A domain with a million URLs": "/ui/domains/deep.sites.test",
+        "Its URLs: a part that none has": "/ui/domains/deep.sites.test/urls?q=nowhere",
         "AI crawlers, not yet counted": "/ui/crawlers",
         "AI crawlers, counted": "/ui/crawlers",
+        "AI crawlers: a trend with the million": "/ui/crawlers?every=true",
+        "Watching": "/ui/watching",
+        "Watching: a name that none has": "/ui/watching?search=nowhere",
+        "Watching: a label that none has": "/ui/watching?label=sector=none",
+        "Watching: a kind of event that none has": "/ui/watching?type=robots-changed&state=healthy",
+        "Watching: URLs open to a crawler": "/ui/watching?allowedFor=GPTBot",
         "Dead letters": "/ui/dead-letters",
     }
     server = Running(*SITESWEEP, "serve", "--port", 0, "--data", data_of(seeds, 0), output=folder / "link")
@@ -75,9 +106,8 @@ def dashboard(folder: Path) -> None:
             rows = [[name, *_times(browser, path)] for name, path in pages.items()]
     finally:
         server.process.terminate()
-    print_table(
-        f"Dashboard: {DOMAINS:,} domains", ["page", "ms to render, slowest try", "seconds until complete"], rows
-    )
+    title = f"Dashboard: {DOMAINS:,} domains, {WATCHED:,} of them watched"
+    print_table(title, ["page", "ms to render, slowest try", "seconds until complete"], rows)
 
 
 def _times(browser: httpx.Client, path: str) -> list[str]:
@@ -89,9 +119,13 @@ def _times(browser: httpx.Client, path: str) -> list[str]:
     if "Sign out" not in text:
         sys.exit(f"{path} is not a page of the dashboard")
     # As the page's script does: a long search or count goes on in further requests.
-    requests = 0
+    first, requests = text, 0
     while re.search(r'class="[^"]*working', text):
         onward = re.search(r'rel="next" href="([^"]+)"', text)
         text = browser.get(html.unescape(onward[1]) if onward else path, headers={"X-Refresh": "1"}).text
         requests += 1
+    more = re.search(r'data-more="([^"]+)"', first)
+    count = more and httpx.URL(html.unescape(more[1]))
+    while count and (cursor := browser.get(count).json()["cursor"]):
+        count, requests = count.copy_set_param("cursor", cursor), requests + 1
     return [f"{slowest * 1000:.0f}", f"{time.monotonic() - started:.1f}" if requests else ""]

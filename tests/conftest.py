@@ -11,8 +11,11 @@ from loopback.sites import Sites
 from sitesweep.clock import use
 from tests.clock import MovableClock
 
-pytest.register_assert_rewrite("tests.ports.suites", "tests.command", "tests.rig", "tests.watch.newsroom")
+pytest.register_assert_rewrite(
+    "tests.ports.suites", "tests.command", "tests.rig", "tests.watch.newsroom", "tests.dashboard.tour", "tests.browser"
+)
 
+from tests.browser import browser, tab  # noqa: E402, F401
 from tests.command import Cli  # noqa: E402
 from tests.rig import open_rig  # noqa: E402
 

@@ -1,12 +1,11 @@
-import os
 import re
-import shutil
 from html import unescape
 
 import httpx
 import pytest
 
 from sitesweep.dashboard.app import create_app
+from tests.dashboard.reading import form, words
 
 
 class Client(httpx.AsyncClient):
@@ -16,6 +15,13 @@ class Client(httpx.AsyncClient):
         response = await self.get(path, **options)
         assert response.status_code == status, response.text
         return response.text
+
+    async def words(self, path, status=200, **options):
+        return words(await self.page(path, status, **options))
+
+    async def press(self, button, page, **fields):
+        path, hidden = form(page, button)
+        return (await self.post(path, data=hidden | fields)).raise_for_status()
 
     async def check(self):
         return re.search(r'data-check="(\w+)"', await self.page("/"))[1]
@@ -62,32 +68,3 @@ def signed_in(rig, stranger):
 @pytest.fixture
 async def client(signed_in):
     return await signed_in()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """Real Chromium. Playwright runs an event loop while it is open, so a module that uses it has no async test."""
-    from playwright.sync_api import expect, sync_playwright
-
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium: apt-get install chromium")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(
-            executable_path=program,
-            args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"],
-        )
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def tab(browser, cli):
-    """A page with cookies of its own, which closes before the servers do. The test fails on any console error."""
-    page, errors = browser.new_page(), []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    yield page
-    page.close()
-    assert errors == []

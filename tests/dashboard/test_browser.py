@@ -2,14 +2,23 @@
 
 import asyncio
 import csv
+import resource
+import sys
 
+import pytest
 from playwright.sync_api import expect
 
 from loopback.pages import urlset
 from loopback.sites import Reply
-from tests.rig import page_urls, plain_site, plain_sites
+from tests.dashboard.tour import take_the_tour
+from tests.rig import held, page_urls, plain_site, plain_sites, wait_for
 
 MARKUP = '</li></ol><script>document.title = "run"</script><img src=x onerror="document.title = 1"><b id="bold">'
+
+
+@pytest.mark.long
+def test_the_main_pages(tab, cli, sites):
+    take_the_tour(tab, cli, sites)
 
 
 def test_from_an_upload_through_progress_and_a_domain_to_an_export(tab, cli, sites):
@@ -27,6 +36,9 @@ def test_from_an_upload_through_progress_and_a_domain_to_an_export(tab, cli, sit
     expect(tab.get_by_text("No jobs yet")).to_be_visible()
 
     tab.get_by_label("Drop a file").set_input_files(cli.folder / cli.write("sites.csv", ["site,sector", *rows]))
+    tab.get_by_role("button", name="Clear").click()
+    expect(tab.get_by_label("Drop a file")).to_have_value("")
+    tab.get_by_label("Drop a file").set_input_files(cli.folder / "sites.csv")
     tab.get_by_role("button", name="Check the list").click()
     expect(tab.locator(".figure")).to_have_text(["4domains understood", "0duplicates, swept once", "1row rejected"])
     expect(tab.get_by_role("cell", name="not a domain", exact=True)).to_be_visible()
@@ -92,23 +104,53 @@ def test_markup_from_sites_and_users_stays_text(tab, cli, sites):
     assert download.value.path().read_text() == site("second")["/robots.txt"]
 
 
-def test_a_dropped_file_a_cancelled_job_and_a_phones_width(tab, cli, sites):
-    domain = sites.add("a-name-that-is-far-too-long-for-one-line-of-a-phone.web.test", plain_site("site.web.test"))
-    cli("run", domain)
-    process, url = cli.serve("--no-workers")
-    tab.set_viewport_size({"width": 360, "height": 700})
-    tab.goto(process.sign_in_link())
+def test_a_dropped_file_waits_for_a_worker_and_is_cancelled(tab, cli):
+    tab.goto(cli.serve("--no-workers")[0].sign_in_link())
     drop = "text => { const d = new DataTransfer(); d.items.add(new File([text], 'dropped.txt')); return d }"
     tab.dispatch_event("h1", "drop", {"dataTransfer": tab.evaluate_handle(drop, "one.test\ntwo.test")})
     expect(tab.get_by_role("heading", level=1)).to_have_text("dropped.txt")
-    list_page = tab.url
-    for address in (url, f"{url}/ui/domains", f"{url}/ui/domains/{domain}", f"{url}/ui/crawlers", list_page):
-        tab.goto(address)
-        assert tab.evaluate("document.documentElement.scrollWidth") == 360, address
     tab.get_by_role("button", name="Start the sweep").press("Enter")
-    tab.on("dialog", lambda dialog: dialog.accept())
+    expect(tab.locator("#notices")).to_contain_text("This job waits, since no worker is running")
     tab.get_by_role("button", name="Cancel").press("Enter")
     expect(tab.get_by_role("heading", level=1)).to_have_text("dropped.txt cancelled")
+    for name in ("Jobs", "Watching", "Domains", "AI crawlers", "Dead letters"):
+        tab.get_by_role("navigation").get_by_text(name).click()
+        expect(tab.locator("#banner")).to_contain_text("No worker is running")
+    cli.start("worker")
+    expect(tab.locator("#banner")).to_have_text("")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits another process")
+def test_a_full_disk_shows_in_the_banner_and_no_site_is_blamed(tab, cli, sites):
+    gate = []
+    cli("submit", sites.add("slow.web.test", held(plain_site("slow.web.test"), gate)))
+    server, url = cli.serve()
+    link, limits = server.sign_in_link(), resource.prlimit(server.pid, resource.RLIMIT_FSIZE)
+    wait_for(lambda: sites.hits)
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
+    gate.append(True)
+    tab.goto(link)
+    tab.goto(f"{url}/ui/jobs/latest")
+    expect(tab.locator("#banner")).to_contain_text("Work has paused")
+    expect(tab.locator("#notices")).to_contain_text("This job waits, since work has paused")
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, limits)
+    expect(tab.locator("h1 .badge")).to_have_text("done")
+    expect(tab.locator("#banner")).to_have_text("")
+
+
+def test_a_live_page_follows_a_sign_in_in_another_tab_under_the_new_name(tab, cli):
+    tokens = {tenant: cli("token", "create", "--tenant", tenant).stdout.strip() for tenant in ("acme", "brio")}
+    for tenant in tokens:
+        cli("submit", cli.write(f"{tenant}.txt", ["one.test"]), "--tenant", tenant)
+    _, url = cli.serve("--no-workers")
+    tab.goto(f"{url}/?token={tokens['acme']}")
+    expect(tab.locator("#jobs b")).to_have_text("acme.txt")
+    other = tab.context.new_page()
+    other.goto(f"{url}/?token={tokens['brio']}")
+    expect(tab.locator("#jobs b")).to_have_text("brio.txt")
+    assert tab.locator(".account span").inner_text() == "brio"
+    other.get_by_role("button", name="Sign out").click()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
 IMPATIENT_SERVER = """
@@ -130,5 +172,6 @@ def test_a_long_search_is_finished_by_the_page(tab, cli, sites):
     tab.goto(f"{url}/ui/domains?search=1.web")
     expect(tab.locator("#found b")).to_have_text([domains[1], domains[11], domains[21]])
     expect(tab.locator("#onward")).to_have_text("")
+    expect(tab.locator("#matches")).to_have_text("3 domains")
     tab.goto(f"{url}/ui/domains?search=nowhere")
     expect(tab.locator("#onward")).to_contain_text("domains match")

@@ -9,19 +9,16 @@ import pytest
 from loopback.pages import urlset
 from loopback.sites import Reply
 from sitesweep.clock import now
+from sitesweep.dashboard import dead_letters, wording
 from sitesweep.dashboard import domains as domains_page
-from sitesweep.dashboard import wording
 from sitesweep.dashboard.pace import pace_of
 from sitesweep.ledger.jobs import DomainCounts
 from sitesweep.queries import browse
 from sitesweep.queries.site import details
+from tests.dashboard.reading import links, words
 from tests.manual import ROOT
 from tests.pipeline.test_dead_letters import job_with_a_letter
 from tests.rig import page_urls, plain_site, plain_sites
-
-
-def words(page):
-    return " ".join(unescape(re.sub(r"<[^>]+>", " ", page)).split())
 
 
 async def test_a_list_is_previewed_and_only_its_start_puts_it_under_raw(rig, sites, client):
@@ -170,3 +167,34 @@ async def test_the_rate_follows_the_noted_moments(rig):
 def test_every_documented_reason_has_words():
     table = (ROOT / "docs/collecting.md").read_text().partition("| reason |")[2]
     assert {"tls", "limit"} <= set(re.findall(r"(?m)^\| `([a-z-]+)`", table)) <= wording.REASONS.keys()
+
+
+async def test_letters_come_newest_first_and_a_note_is_shown_once(rig, client, clock, monkeypatch):
+    monkeypatch.setattr(dead_letters, "SHOWN", 4)
+    for number in range(6):
+        await rig.tenant.dead_letters.add("seed", f"body {number}", f"reason {number}", None, None)
+        clock.skip(1)
+    first = await client.page("/ui/dead-letters")
+    assert "1 to 4 of 6 letters" in words(first)
+    assert re.findall(r"reason (\d)", first + await client.page(links(first)["Older"])) == list("543210")
+    deleted = await client.submit("/ui/dead-letters", purge="yes")
+    assert "Deleted 6 letters" in deleted.text
+    assert "Deleted" not in await client.page(deleted.url)
+
+
+async def test_a_browser_gets_a_page_for_any_address_and_a_program_gets_json(client):
+    assert "There is no such page" in await client.words("/nope", 404, headers={"Accept": "text/html,*/*"})
+    assert (await client.get("/nope")).json()["status"] == 404
+    assert "No jobs yet" in await client.page("/?utm_source=mail&fbclid=%00")
+
+
+@pytest.mark.parametrize(
+    ("query", "said"),
+    [
+        (f"search={'x' * 2001}", "The name cannot be used: it may have up to 2000 characters"),
+        ("label=plain", "The label cannot be used: write it as name=value"),
+        ("outcome=fine", "The outcome cannot be used: it is none of the choices"),
+    ],
+)
+async def test_a_refusal_is_in_the_words_of_the_page(client, query, said):
+    assert said in await client.words(f"/ui/domains?{query}", 422)

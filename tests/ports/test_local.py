@@ -15,7 +15,7 @@ from sitesweep.errors import BadSetting
 from sitesweep.ledger.statements import migrations
 from sitesweep.ports import Statement
 from sitesweep.settings import Settings
-from tests.ports.suites import checks, domains, ledger, queue, store, web
+from tests.ports.suites import checks, dashboard, domains, ledger, queue, store, web
 
 
 @pytest.mark.parametrize("check", checks(store))
@@ -23,7 +23,7 @@ async def test_folder_store(check, tmp_path):
     await check(FolderStore(tmp_path))
 
 
-@pytest.mark.parametrize("check", checks(ledger, domains))
+@pytest.mark.parametrize("check", checks(ledger, domains, dashboard))
 async def test_sqlite_ledger(check, tmp_path):
     database = await SqliteDatabase.open(tmp_path / "ledger.db", migrations())
     await check(database)

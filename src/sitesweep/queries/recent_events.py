@@ -39,22 +39,21 @@ async def recent_events(tenant: Tenant, wanted: Wanted, limit: int, seconds: flo
         after = bounds.expired_position if wanted.domain else max(bounds.expired_position, until - STRETCH)
         filters = {"domain": wanted.domain, "search": wanted.search.part}
         found = await tenant.feed.newest(after, until, BATCHES_AT_ONCE, labels=list(chosen.labels.items()), **filters)
+        # A batch is read to its start, which may lie before the stretch.
+        starts = [row.position - row.size for row in (*rows, *found)]
+        rest = min(starts if len(found) == BATCHES_AT_ONCE else [after, *starts])
         for row in (*rows, *found):
-            events, first = (
-                await events_of(tenant, row) if wanted.search.matches(row.domain) else [],
-                row.position - row.size,
-            )
+            first = row.position - row.size
+            events = await events_of(tenant, row) if wanted.search.matches(row.domain) else []
             for at, event in reversed(list(enumerate(events[: until - first], first + 1))):
                 if await matches(event, row.domain, chosen, rules, page):
                     if len(page.items) == limit:
                         return Recent(page.items, at, page.unknown_rules)
                     page.items.append(shown(event, row, cursor_at(bounds, at), joined_labels(row.labels)))
             steps += bool(row.body_key)
-        rows, until = [], found[-1].position - found[-1].size if len(found) == BATCHES_AT_ONCE else after
-        steps += 1
-        if clock.monotonic() - started > seconds or tenant.settings.slice_is_over(
-            started, steps + (rules.loads if rules else 0)
-        ):
+        rows, until, steps = [], rest, steps + 1
+        loads = rules.loads if rules else 0
+        if clock.monotonic() - started > seconds or tenant.settings.slice_is_over(started, steps + loads):
             break
     return Recent(page.items, until if until > bounds.expired_position else None, page.unknown_rules)
 

@@ -63,7 +63,7 @@ async def check(env, suite, name, origin):
 
 
 async def _arguments(env, port, origin):
-    if port in ("ledger", "domains"):
+    if port in ("ledger", "domains", "dashboard"):
         database = D1Database(env.SCRATCH_DB)
         if not await database.read(Statement("SELECT 1 FROM sqlite_master WHERE name = 'jobs'")):
             await migrate(database, migrations(), 0, "the scratch database")

@@ -146,8 +146,9 @@ SELECT position, size, found_at, domain, labels, body, body_key FROM events
 WHERE tenant = :tenant AND position > :after AND position <= :until AND {where} ORDER BY position DESC LIMIT :limit
 
 -- name: activity
-SELECT (:until - found_at) / :span AS age, CAST(sum(new_urls) AS BIGINT) AS urls FROM events
-WHERE tenant = :tenant AND domain = :domain AND found_at > :since AND found_at <= :until GROUP BY 1
+-- D1 binds every number as a float.
+SELECT (CAST(:until AS BIGINT) - found_at) / CAST(:span AS BIGINT) AS age, CAST(sum(new_urls) AS BIGINT) AS urls
+FROM events WHERE tenant = :tenant AND domain = :domain AND found_at > :since AND found_at <= :until GROUP BY 1
 
 -- name: oldest_events
 SELECT position, found_at, body_key FROM events WHERE tenant = :tenant ORDER BY position LIMIT :limit

@@ -1,0 +1,53 @@
+"""The charts of who blocks AI crawlers."""
+
+import csv
+import re
+
+from loopback.warcs import capture, write_warc
+from sitesweep.contracts.reports import ReportQuery
+from sitesweep.dashboard import crawlers
+from tests.dashboard.reading import links, section, words
+from tests.history.test_import_beside_others import imported
+
+SHUT = "User-agent: GPTBot\nDisallow: /"
+
+
+async def test_the_largest_groups_show_among_hundreds_with_a_row_for_the_unlabelled(rig, client):
+    cities = [f"Town {number:03}" for number in range(320)] + ["Zürich"] * 70 + [""] * 5
+    domains = [f"s{number:03}.none.test" for number in range(len(cities))]
+    rig.sites.any_host = lambda host: {"/robots.txt": SHUT}
+    rows = (f"{domain}:{rig.sites.http_port},{city}" for domain, city in zip(domains, cities, strict=True))
+    await rig.sweep("domain,city", *rows, label_columns=["city"], sitemaps="none")
+    await rig.client.report(ReportQuery())
+    text = (await client.words("/ui/crawlers")).partition("GPTBot, by city ")[2].partition("GPTBot, by")[0]
+    groups = {name.strip(): int(size) for name, size in re.findall(r"(.+?) \d+ of (\d+) \S+", text)}
+    assert (next(iter(groups)), groups["Zürich"], groups["Without this label"]) == ("Zürich", 70, 5)
+    assert sum(groups.values()) == len(cities)
+
+
+async def test_the_trend_keeps_to_jobs_of_one_size_unless_asked(rig, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(crawlers, "SECONDS", 60)
+
+    async def month(number, size, shut):
+        at = f"2025-0{number}-15T00:00:00Z"
+        captures = (capture(f"s{each}.test", SHUT if each < shut else "", at=at) for each in range(size))
+        await imported(rig.services, write_warc(tmp_path / f"{number}.warc", captures))
+
+    async def downloaded(page):
+        text = (await client.get(links(page)["Download the trend"])).content.decode("utf-8-sig")
+        return [
+            (row["shut_out"], row["known"]) for row in csv.DictReader(text.splitlines()) if row["agent"] == "GPTBot"
+        ]
+
+    await month(2, 20, 8)
+    assert "A trend takes two finished sweeps" in await client.page("/ui/crawlers")
+    await month(1, 10, 2)
+    await month(3, 2, 2)
+    page = await client.page("/ui/crawlers")
+    assert "its list is far shorter or longer" in words(section(page, "trend"))
+    assert await downloaded(page) == [("2", "10"), ("8", "20")]
+    assert await downloaded(await client.page(links(page)["Only domains known in every job"])) == [
+        ("2", "10"),
+        ("8", "10"),
+    ]
+    assert len(await downloaded(await client.page(links(page)["Show jobs of every size"]))) == 3

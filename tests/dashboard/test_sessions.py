@@ -1,0 +1,65 @@
+"""A sign-in ends, and leads to the page that was asked for."""
+
+import pytest
+
+from sitesweep.errors import Outage
+from sitesweep.ledger.sessions import SESSION_SECONDS
+from tests.dashboard.reading import form
+
+
+def copied(client, into):
+    into.cookies["sitesweep"] = client.cookies["sitesweep"]
+    return into
+
+
+async def test_a_copy_of_the_cookie_ends_with_the_sign_out_on_every_server(client, stranger):
+    thief = copied(client, stranger())
+    await thief.page("/")
+    await client.post("/ui/sign-out")  # without a form's check, as from an older tab
+    assert not client.cookies
+    assert "Your sign-in has ended" in await thief.page("/", 401)
+
+
+async def test_a_second_sign_in_ends_the_first(client, stranger):
+    first = copied(client, stranger())
+    await client.page(f"/?token={client.token}")
+    await first.page("/", 401)
+
+
+async def test_a_session_expires_on_the_server(client, clock):
+    clock.skip(SESSION_SECONDS - 60)
+    await client.page("/")
+    clock.skip(61)
+    assert "expired" in await client.page("/", 401)
+
+
+@pytest.mark.parametrize("failing", [["write"], ["read", "write"]])
+async def test_signing_out_works_while_the_ledger_is_away(rig, client, stranger, monkeypatch, failing):
+    async def away(*statements, **options):
+        raise Outage("away")
+
+    thief, cookie = copied(client, stranger()), client.cookies["sitesweep"]
+    with monkeypatch.context() as patched:
+        for name in failing:
+            patched.setattr(type(rig.services.database), name, away)
+        assert "signed out in this browser" in (await client.post("/ui/sign-out")).text
+        assert not client.cookies
+        await client.page("/", 401, headers={"Cookie": f"sitesweep={cookie}"})
+    await client.page(f"/?token={client.token}")  # any later request lets the ledger know
+    await thief.page("/", 401)
+
+
+async def test_signing_in_leads_to_the_page_that_was_asked_for(client, stranger):
+    other, asked = stranger(), "/ui/domains?search=m%C3%BC&outcome=failed"
+    path, fields = form(await other.page(asked, 401), "Sign in")
+    path, fields = form((await other.post(path, data=fields | {"token": "mistyped"})).text, "Sign in")
+    assert (await other.post(path, data=fields | {"token": client.token})).url.raw_path.decode() == asked
+    assert (await stranger().get(f"{asked}&token={client.token}")).url.raw_path.decode() == asked
+
+
+@pytest.mark.parametrize(
+    "onward", ["//elsewhere.test/", "https://elsewhere.test/", "/\\elsewhere.test", "/ui/\r\nA: b"]
+)
+async def test_signing_in_leads_to_no_other_site(client, stranger, onward):
+    sent = await stranger().post("/ui/sign-in", data={"token": client.token, "next": onward}, follow_redirects=False)
+    assert sent.headers["location"] == "/"

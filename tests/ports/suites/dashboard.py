@@ -1,0 +1,51 @@
+"""What the dashboard asks of the ledger. Each check takes an empty one."""
+
+from sitesweep.clock import now_ms
+from sitesweep.contracts.jobs import Listing
+from sitesweep.contracts.watches import WatchOptions
+from sitesweep.ledger.results import Selection
+from sitesweep.ledger.sessions import Sessions
+from sitesweep.ledger.watches import EventRow, PollEnd, WatchFilter
+from tests.ports.suites.ledger import FILE, _swept, _tenant
+
+
+async def check_a_session_ends_for_every_server(database):
+    here, there = Sessions(), Sessions()
+    first, second = [await here.begin(database, token) for token in ("one", "two")]
+    assert await there.token_hash(database, first) == "one"
+    here.end(first)
+    await here.save_ends(database)
+    assert [await there.token_hash(database, each) for each in (first, second, "other")] == [None, "two", None]
+
+
+async def check_matches_and_letters_are_counted_for_one_job_or_all(database):
+    tenant = _tenant(database)
+    earlier = await _swept(tenant, 9, Listing("ab.test"), Listing("b.test"), Listing("c.test"))
+    await _swept(tenant, 0, Listing("bb.test"))
+    counts = [await tenant.results.count(Selection(job, search="b."), "ab.test") for job in (None, earlier)]
+    assert (counts, (await tenant.jobs.get(earlier)).first_file) == ([2, 1], FILE)
+    for job in (earlier, None, earlier):
+        await tenant.dead_letters.add("seed", str(len(await tenant.dead_letters.page())), "why", job, None)
+    assert await tenant.dead_letters.counts(earlier) == {"seed": 2}
+    pages = [await tenant.dead_letters.newest(None, skipped, 2) for skipped in (0, 2)]
+    assert sorted(letter.body for page in pages for letter in page) == ["0", "1", "2"]
+    assert {letter.body for letter in await tenant.dead_letters.newest(earlier, 0, 5)} == {"0", "2"}
+
+
+async def check_the_feed_is_read_from_its_end_and_sites_by_their_state(database):
+    tenant, day = _tenant(database), 86_400_000
+    await tenant.watches.add([Listing("a.test", [("s", "news")]), Listing("b.test")], WatchOptions(), "")
+    for domain, state, urls in (("a.test", "healthy", 2), ("b.test", "failing", 1), ("a.test", "healthy", 3)):
+        watch = (await tenant.watches.named([domain]))[domain]
+        watch.state = state
+        await tenant.watches.finish_polls([PollEnd(watch, None, None, [EventRow(urls, urls, "[]")])])
+
+    async def positions(**filters):
+        return [row.position for row in await tenant.feed.newest(0, 6, 2, **filters)]
+
+    assert (await positions(), await positions(search="b.")) == ([6, 3], [3])
+    assert await positions(domain="a.test") == await positions(labels=[("s", "news")]) == [6, 2]
+    assert await tenant.feed.activity("a.test", now_ms() + day, day, 3) == [0, 5, 0]
+    assert [await tenant.watches.name_ahead("failing", "", rows) for rows in (1, 2)] == ["b.test", None]
+    found = await tenant.watches.chosen(WatchFilter(state="failing", search=".t", until="b.test"))
+    assert [watch.domain for watch in found] == ["b.test"]
