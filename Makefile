@@ -6,7 +6,7 @@ UV = $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constrain
 # uv leaves each module to be compiled when it is first imported. With this set, every process would do that again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run watch test check bench
+.PHONY: run watch try test check bench
 
 # Sweep the sample web, or your own list: make run SEEDS=domains.csv
 run: .venv/has-sitesweep
@@ -20,6 +20,10 @@ endif
 # Watch the sample web, whose news sites publish as it runs.
 watch: .venv/has-sitesweep
 	@$(BIN)/python -m examples.sample_web watch
+
+# A shell in which `sitesweep` reaches the sample web, for docs/first-steps.md.
+try: .venv/has-sitesweep
+	@$(BIN)/python -m examples.sample_web shell
 
 test: .venv/has-dev
 	$(BIN)/pytest --quiet --numprocesses auto --maxschedchunk 1 --ignore tests/cloudflare

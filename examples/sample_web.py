@@ -3,6 +3,7 @@
 python -m examples.sample_web           sweep its 200 sites into sample-data/
 python -m examples.sample_web serve     the same, then serve the dashboard while the sites stay up
 python -m examples.sample_web watch     watch them, while the news sites publish about a story a second
+python -m examples.sample_web shell     open a shell in which `sitesweep` reaches them, and `sites.csv` lists them
 """
 
 import gzip
@@ -13,7 +14,7 @@ import subprocess
 import sys
 import time
 import zlib
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from loopback.pages import index, news_urlset, urlset
@@ -21,6 +22,7 @@ from loopback.sites import Pages, Reply, Sites, cacheable
 
 DATA = "sample-data"
 PORT = 18080  # a part of each domain's name, so it should stay the same from run to run
+TODAY = datetime.now(UTC).date()
 
 TOWNS = "alder birch cedar dover elm fern glen holly iris juniper kent larch maple nash oak pine quay rowan sage thorn"
 TRADES = {"news": "times herald post", "shop": "books cycles market", "travel": "tours inn", "civic": "library council"}
@@ -52,8 +54,8 @@ def latest_news(origin: str) -> bytes:
 
 def site(origin: str, sector: str, dice: random.Random) -> Pages:
     def pages(stem: str) -> list[tuple[str, str]]:
-        dates = (f"2026-{dice.randint(1, 11):02}-{dice.randint(1, 28):02}" for _ in range(dice.randint(5, 120)))
-        return [(f"{origin}/{stem}/{number}", date) for number, date in enumerate(dates)]
+        ages = (28 * dice.randint(0, 10) + dice.randint(1, 28) for _ in range(dice.randint(5, 120)))
+        return [(f"{origin}/{stem}/{number}", str(TODAY - timedelta(days))) for number, days in enumerate(ages)]
 
     rules = "User-agent: *\nDisallow: /admin/\n" if dice.random() < 0.8 else "User-agent: *\nDisallow:\n"
     if dice.random() < (0.7 if sector == "news" else 0.15):
@@ -63,10 +65,9 @@ def site(origin: str, sector: str, dice: random.Random) -> Pages:
     files: Pages = {"/robots.txt": cacheable(f"{rules}\nSitemap: {origin}/sitemap.xml\n")}
     files["/sitemap.xml"] = cacheable(urlset(pages("page")))
     if sector == "news":
-        files["/sitemap.xml"] = index([(f"{origin}/{year}.xml.gz", f"{year}-12-01") for year in (2025, 2026)])
-        files |= {
-            f"/{year}.xml.gz": cacheable(gzip.compress(urlset(pages(str(year))), mtime=0)) for year in (2025, 2026)
-        }
+        desks = ("local", "sport")
+        files["/sitemap.xml"] = index([(f"{origin}/{desk}.xml.gz", str(TODAY)) for desk in desks])
+        files |= {f"/{desk}.xml.gz": cacheable(gzip.compress(urlset(pages(desk)), mtime=0)) for desk in desks}
         files["/robots.txt"] = cacheable(f"{rules}\nSitemap: {origin}/sitemap.xml\nSitemap: {origin}/news.xml\n")
         files["/news.xml"] = lambda hit: cacheable(latest_news(origin))
     mishaps: list[Pages] = [
@@ -103,18 +104,30 @@ def start_sites() -> Sites:
         return Sites().__enter__()
 
 
+def shell(seeds: str, environment: dict[str, str]) -> int:
+    folder = Path(DATA, "shell")
+    folder.mkdir(exist_ok=True)
+    (folder / "sites.csv").write_text(seeds)
+    print("In this shell, sitesweep reaches only the made-up sites of sites.csv. Leave it with `exit`.", flush=True)
+    path = f"{Path(sys.executable).absolute().parent}{os.pathsep}{environment['PATH']}"
+    subprocess.call([environment.get("SHELL", "sh")], cwd=folder, env=environment | {"PATH": path})
+    return 0
+
+
 def main() -> int:
     sites, seeds = start_sites(), Path(DATA, "sample.csv")
     seeds.parent.mkdir(exist_ok=True)
     seeds.write_text(populate(sites))
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     environment |= {"SITESWEEP_RESOLVER": sites.resolver, "SITESWEEP_ALLOW_PRIVATE": "true"}
+    signal.signal(signal.SIGINT, lambda *details: None)  # Ctrl-C reaches the command too, which ends in its own time
+    if sys.argv[1:] == ["shell"]:
+        return shell(seeds.read_text(), environment)
     commands = [["run", str(seeds), "--force", "--label-column", "sector"]] + ([sys.argv[1:]] if sys.argv[1:] else [])
     if sys.argv[1:2] == ["watch"]:
         commands = [
             ["watch", str(seeds), "--label-column", "sector", "--every", "1s", "--max-every", "1m", *sys.argv[2:]]
         ]
-    signal.signal(signal.SIGINT, lambda *details: None)  # Ctrl-C reaches the command too, which ends in its own time
     for words in commands:
         if code := subprocess.call([sys.executable, "-m", "sitesweep", *words, "--data", DATA], env=environment):
             return code

@@ -50,7 +50,7 @@ class Cli:
         with log.open("w") as errors, output.open("w") as printed:
             command = [sys.executable, *program, *map(str, words)]
             process = subprocess.Popen(command, cwd=self.folder, stdout=printed, stderr=errors)
-        process.log = log.read_text
+        process.log, process.output = log.read_text, output.read_text
         process.sign_in_link = lambda: wait_for(lambda: re.search(r"(http\S+token=\S+)\n", output.read_text()))[1]
         self._started.append(process)
         return process
