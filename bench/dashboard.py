@@ -5,6 +5,7 @@ import random
 import re
 import sys
 import time
+from hashlib import sha256
 from pathlib import Path
 
 import httpx
@@ -47,6 +48,15 @@ async def _watch(tenant: Tenant, listings: list[Listing], dice: random.Random) -
         await tenant.watches.finish_polls(ends)
 
 
+async def _store(tenant: Tenant, record: Record) -> None:
+    with await tenant.archive.writer(record.domain) as writer:
+        rules = f"User-agent: GPTBot\nDisallow: /1/\nSitemap: https://{record.domain}/sitemap.xml\n".encode()
+        key = writer.body_key(record.domain, "robots", sha256(rules).hexdigest())
+        fetch = Fetch(url=f"https://{record.domain}/robots.txt", status=200, body_key=key)
+        await writer.add_body(fetch, rules)
+        await writer.finish(msgspec.structs.replace(record, robots="found", robots_fetch=fetch))
+
+
 async def _fill(data: Path) -> str:
     """Made-up results, entered through the ledger's own calls. Gives their job."""
     dice, open_to_all = random.Random(1), "p" * len(CRAWLERS)
@@ -68,6 +78,8 @@ async def _fill(data: Path) -> str:
             await tenant.visits.register(job.job_id, "bench", start, Part(domains=listings))
             await tenant.visits.index(job.job_id, records, tally(records))
             await _watch(tenant, listings[:: DOMAINS // WATCHED], dice)
+        for record in records[:: DOMAINS // WATCHED]:  # the newest events are judged by their sites' stored rules
+            await _store(tenant, record)
         return job.job_id
 
 
