@@ -1,9 +1,12 @@
-"""On SQLite and D1, what is asked about a small job takes no longer for the other jobs in the ledger."""
+"""On SQLite and D1, what is asked about a small job or one site takes no longer for all else in the ledger."""
 
 from sitesweep.backends.local.sqlite import SqliteDatabase
+from sitesweep.contracts.jobs import Listing
+from sitesweep.contracts.watches import WatchOptions
 from sitesweep.ledger import visits
 from sitesweep.ledger.results import Selection
 from sitesweep.ledger.statements import migrations
+from sitesweep.ledger.watches import EventRow, PollEnd
 from tests.ports.suites.ledger import _job_with, _record, _tenant
 
 OTHERS = 5000
@@ -25,5 +28,20 @@ async def test_a_small_job_is_found_by_an_index(tmp_path, monkeypatch):
     assert len(await tenant.results.page(Selection(job_id, outcome="failed", reason="tls"))) == 1
     assert await tenant.results.reasons(job_id) == [("failed", "tls", 1)]
     assert not await tenant.visits.remove_some_of(job_id)
+    assert 0 < len(steps) < OTHERS
+    database.close()
+
+
+async def test_the_events_of_one_site_are_found_by_an_index(tmp_path):
+    database = await SqliteDatabase.open(tmp_path / "ledger.db", migrations())
+    tenant, steps = _tenant(database), []
+    await tenant.watches.add([Listing("quiet.test"), Listing("busy.test")], WatchOptions(), "")
+    for domain, batches in (("quiet.test", 1), ("busy.test", OTHERS)):
+        watch = (await tenant.watches.named([domain]))[domain]
+        await tenant.watches.finish_polls([PollEnd(watch, None, None, [EventRow(1, 1, "[]")] * batches)])
+    database._connection.set_progress_handler(lambda: bool(steps.append(1)), 1)
+
+    assert [row.position for row in await tenant.feed.newest(0, OTHERS + 1, 10, domain="quiet.test")] == [1]
+    assert await tenant.feed.activity("quiet.test", 2**45, 2**45, 1) == [1]
     assert 0 < len(steps) < OTHERS
     database.close()

@@ -49,7 +49,8 @@ class Feed(TenantTables):
         ]
         where += ["domain = :domain" if domain else "true"]
         values = {"after": after, "until": until, "limit": limit, "domain": domain, **parts}
-        return [EventBatchRow(**row) for row in await self._read("newest_events", values, where=" AND ".join(where))]
+        clauses = {"where": " AND ".join(where), "index": "{by_domain}" if domain else ""}
+        return [EventBatchRow(**row) for row in await self._read("newest_events", values, **clauses)]
 
     async def activity(self, domain: str, until: int, span: int, spans: int) -> list[int]:
         """The new URLs that were found in each span of milliseconds, the oldest first."""

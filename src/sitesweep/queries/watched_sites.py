@@ -11,7 +11,7 @@ from sitesweep.queries.search import Search
 from sitesweep.tenant import Tenant
 
 WORST_FIRST: Sequence[Health] = ("failing", "moved", "empty", "stale", "unknown", "healthy")
-STRETCH = 5000  # rows of the ledger
+STRETCH = 1000  # rows of the ledger
 ACTIVITY_DAYS = 14
 
 

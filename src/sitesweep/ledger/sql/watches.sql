@@ -125,11 +125,15 @@ ON CONFLICT (tenant, domain) DO UPDATE SET
 RETURNING domain
 
 -- name: count_watches
+-- Apart, so that the many healthy ones are not sorted.
+{count_some_watches} AND state = 'healthy' GROUP BY state
+UNION ALL {count_some_watches} AND state <> 'healthy' GROUP BY state
+
+-- name: count_some_watches
 SELECT
     state, count(*) AS domains, min(next_poll_at) AS next_poll_at,
     count(CASE WHEN next_poll_at < :overdue_before THEN 1 END) AS overdue
 FROM watches WHERE tenant = :tenant AND send_at IS NOT NULL AND (CAST(:list AS TEXT) IS NULL OR list = :list)
-GROUP BY state
 
 -- name: feed_bounds
 SELECT epoch, last_position, expired_position FROM feeds WHERE tenant = :tenant
@@ -142,7 +146,7 @@ SELECT position, size, found_at, domain, labels, body, body_key FROM events
 WHERE tenant = :tenant AND position > :after ORDER BY position LIMIT :limit
 
 -- name: newest_events
-SELECT position, size, found_at, domain, labels, body, body_key FROM events
+SELECT position, size, found_at, domain, labels, body, body_key FROM events {index}
 WHERE tenant = :tenant AND position > :after AND position <= :until AND {where} ORDER BY position DESC LIMIT :limit
 
 -- name: activity

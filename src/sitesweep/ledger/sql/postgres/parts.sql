@@ -14,6 +14,8 @@ WHERE job IS NOT NULL
 
 -- name: by_state
 
+-- name: by_domain
+
 -- name: instr
 strpos
 

@@ -15,6 +15,9 @@ INDEXED BY visits_by_job
 -- name: by_state
 INDEXED BY visits_not_ok
 
+-- name: by_domain
+INDEXED BY events_by_domain
+
 -- name: instr
 instr
 
