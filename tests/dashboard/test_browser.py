@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from loopback.pages import urlset
 from loopback.sites import Reply
+from tests.dashboard.reading import links
 from tests.dashboard.tour import take_the_tour
 from tests.rig import held, page_urls, plain_site, plain_sites, wait_for
 
@@ -156,12 +157,25 @@ def test_a_live_page_follows_a_sign_in_in_another_tab_under_the_new_name(tab, cl
 IMPATIENT_SERVER = """
 from sitesweep.queries import browse
 from sitesweep.cli import main
-from sitesweep.dashboard import domains
+from sitesweep.dashboard import domains, jobs
 
 browse.FIRST_STRETCH = browse.LONGEST_STRETCH = 3
-domains.SECONDS = 0
+domains.SECONDS = jobs.REASONS_AT_ONCE = 0
 main()
 """
+
+
+def test_the_reasons_of_a_large_job_come_after_its_page(tab, cli, sites):
+    cli("run", *plain_sites(sites, 1), sites.add("closed.web.test", {"*": Reply(status=403)}))
+    process, url = cli.serve(program=["-c", IMPATIENT_SERVER])
+    tab.goto(process.sign_in_link())
+    with tab.expect_response(lambda response: "/ui/jobs/" in response.url) as first:
+        tab.locator("main a[href^='/ui/jobs/']").first.click()
+    expect(tab.locator("#troubles .reasons b")).to_have_text(["1"])
+    expect(tab.locator(".working, [data-refresh]")).to_have_count(0)
+    without_script = first.value.text()
+    assert "ranked reasons" not in without_script
+    assert "ranked reasons" in tab.request.get(url + links(without_script)["Show the reasons"]).text()
 
 
 def test_a_long_search_is_finished_by_the_page(tab, cli, sites):

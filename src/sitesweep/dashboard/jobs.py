@@ -15,12 +15,17 @@ from sitesweep.errors import Outage
 from sitesweep.queries.views import MAX_TROUBLED_FILES
 
 JOBS_SHOWN = 20
+REASONS_AT_ONCE = 20_000  # domains not read in full; the reasons of more are left to the script
 
 routes = Routes()
 
 
 class Older(Input, kw_only=True):
     before: JobId | None = None
+
+
+class Asked(Input, kw_only=True):
+    reasons: bool = False
 
 
 @routes.add("GET", "/")
@@ -31,13 +36,16 @@ async def jobs_page(call: PageCall, query: Older) -> Response:
 
 
 @routes.add("GET", "/ui/jobs/{id}")
-async def job_page(call: PageCall, id: str) -> Response:
-    client, job = call.client, await call.client.job_view(id, with_rows=True)
+async def job_page(call: PageCall, id: str, query: Asked) -> Response:
+    client, counts = call.client, (await call.client.job(id)).domains
+    with_reasons = call.is_refresh or query.reasons or counts.partial + counts.failed <= REASONS_AT_ONCE
+    job = await client.job_view(id, with_rows=True, with_reasons=with_reasons)
     depths, moment = dict.fromkeys(QUEUES), clock.now()
     with suppress(Outage):  # the rest of the page needs only the ledger
         depths = await client.queue_depths()
     values = {
         "job": job,
+        "is_counting": not with_reasons,
         "origin": await client.job_origin(job),
         "still_for": (moment - job.updated_at).total_seconds(),
     }

@@ -42,8 +42,8 @@ class JobCalls(Calls):
     async def job(self, name: str) -> Job:
         return await find_job(self.tenant, name)
 
-    async def job_view(self, name: str, *, with_rows: bool = False) -> JobView:
-        return await job_view(self.tenant, name, with_rows=with_rows)
+    async def job_view(self, name: str, *, with_rows: bool = False, with_reasons: bool = True) -> JobView:
+        return await job_view(self.tenant, name, with_rows=with_rows, with_reasons=with_reasons)
 
     async def job_origin(self, job: Job) -> Origin:
         return await origin_of(self.tenant, job)
