@@ -107,7 +107,6 @@ class Tour:
         for wanted in ([self.paper], [self.paper, self.shop, self.down]):
             self.press("Prepare the audit")
             assert named(self.download("Download audit.html")) == wanted
-            self.export_page = self.tab.url
             self.tab.goto(self.job_page)
 
     def watch(self):

@@ -61,13 +61,17 @@ class _Command(click.Command):
         super().__init__(*arguments, **keywords)
         if rare := sum(isinstance(each, _RareSetting) for each in self.params):
             words = f"Show this message with {count(rare, 'rarely used setting')}."
-            click.option("--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_help_all, help=words)(
-                self
+            self.params.append(
+                click.Option(
+                    ["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_help_all, help=words
+                )
             )
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         titles = {click.Option: "Options", _Setting: "Settings (each is also a SITESWEEP_* variable)"}
-        for kind, title in (titles | ctx.meta.get(_MORE_HELP, {})).items():
+        if ctx.meta.get(_MORE_HELP):
+            titles[_RareSetting] = "Rarely used settings"
+        for kind, title in titles.items():
             chosen = (each.get_help_record(ctx) for each in self.get_params(ctx) if type(each) is kind)
             if records := list(filter(None, chosen)):
                 with formatter.section(title):
@@ -76,7 +80,7 @@ class _Command(click.Command):
 
 def _help_all(context: click.Context, _: click.Parameter, is_given: bool) -> None:
     if is_given:
-        context.meta[_MORE_HELP] = {_RareSetting: "Rarely used settings"}
+        context.meta[_MORE_HELP] = True
         click.echo(context.get_help())
         context.exit()
 

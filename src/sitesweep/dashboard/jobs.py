@@ -37,9 +37,9 @@ async def jobs_page(call: PageCall, query: Older) -> Response:
 
 @routes.add("GET", "/ui/jobs/{id}")
 async def job_page(call: PageCall, id: str, query: Asked) -> Response:
-    client, counts = call.client, (await call.client.job(id)).domains
-    with_reasons = call.is_refresh or query.reasons or counts.partial + counts.failed <= REASONS_AT_ONCE
-    job = await client.job_view(id, with_rows=True, with_reasons=with_reasons)
+    client, found = call.client, await call.client.job(id)
+    with_reasons = call.is_refresh or query.reasons or found.domains.partial + found.domains.failed <= REASONS_AT_ONCE
+    job = await client.job_details(found, with_reasons=with_reasons)
     depths, moment = dict.fromkeys(QUEUES), clock.now()
     with suppress(Outage):  # the rest of the page needs only the ledger
         depths = await client.queue_depths()

@@ -93,7 +93,7 @@ async def _feed_page(
         if is_full() or position - start >= MOST_LOOKED_AT:
             break
         labels = joined_labels(row.labels)
-        events = await events_of(tenant, row) if set(chosen.labels.items()) <= set(labels_of(row.labels)) else []
+        events = await events_of(tenant, row) if has_labels(row, chosen) else []
         for at, event in enumerate(events, row.position - row.size + 1):
             if at > position:
                 if is_full():
@@ -111,6 +111,10 @@ async def _feed_page(
 
 def _expired(bounds: Bounds, position: int) -> str:
     return f"up to {bounds.expired_position - position:,} events after that position have expired unread"
+
+
+def has_labels(row: EventBatchRow, chosen: FeedFilter) -> bool:
+    return set(chosen.labels.items()) <= set(labels_of(row.labels))
 
 
 async def events_of(tenant: Tenant, row: EventBatchRow) -> list[Event]:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from sitesweep import clock
 from sitesweep.contracts.events import Event, FeedFilter, FeedPage
-from sitesweep.ledger.seeds import joined_labels, labels_of
-from sitesweep.queries.feed import cursor_at, events_of, feed_bounds, matches, shown
+from sitesweep.ledger.seeds import joined_labels
+from sitesweep.queries.feed import cursor_at, events_of, feed_bounds, has_labels, matches, shown
 from sitesweep.queries.known_rules import KnownRules
 from sitesweep.queries.search import Search
 from sitesweep.tenant import Tenant
@@ -34,7 +34,7 @@ async def recent_events(tenant: Tenant, wanted: Wanted, limit: int, seconds: flo
     until = min(wanted.until or bounds.last_position, bounds.last_position)
     # A batch has the position of its last event, so one that is read in part lies beyond `until`.
     rows = [row for row in await tenant.feed.after(until, 1) if row.position - row.size < until]
-    rows = [row for row in rows if wanted.domain in ("", row.domain) and _has_labels(row.labels, chosen)]
+    rows = [row for row in rows if wanted.domain in ("", row.domain) and has_labels(row, chosen)]
     while until > bounds.expired_position:
         after = bounds.expired_position if wanted.domain else max(bounds.expired_position, until - STRETCH)
         filters = {"domain": wanted.domain, "search": wanted.search.part}
@@ -56,7 +56,3 @@ async def recent_events(tenant: Tenant, wanted: Wanted, limit: int, seconds: flo
         if clock.monotonic() - started > seconds or tenant.settings.slice_is_over(started, steps + loads):
             break
     return Recent(page.items, until if until > bounds.expired_position else None, page.unknown_rules)
-
-
-def _has_labels(lines: str, chosen: FeedFilter) -> bool:
-    return set(chosen.labels.items()) <= set(labels_of(lines))

@@ -80,9 +80,8 @@ class StoredFile(Struct):
     size: int  # unpacked
 
 
-async def job_view(tenant: Tenant, job_id: str, *, with_rows: bool = False, with_reasons: bool = True) -> JobView:
+async def job_view(tenant: Tenant, job: Job, *, with_rows: bool = False, with_reasons: bool = True) -> JobView:
     """Needs only the ledger, unless the rejected rows themselves are wanted."""
-    job = await find_job(tenant, job_id)
     reasons = [Reason(*count) for count in await tenant.results.reasons(job.job_id)] if with_reasons else []
     troubled = []
     for file in await tenant.files.troubled(job.job_id, MAX_TROUBLED_FILES):

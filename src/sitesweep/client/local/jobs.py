@@ -42,8 +42,11 @@ class JobCalls(Calls):
     async def job(self, name: str) -> Job:
         return await find_job(self.tenant, name)
 
-    async def job_view(self, name: str, *, with_rows: bool = False, with_reasons: bool = True) -> JobView:
-        return await job_view(self.tenant, name, with_rows=with_rows, with_reasons=with_reasons)
+    async def job_view(self, name: str, *, with_rows: bool = False) -> JobView:
+        return await job_view(self.tenant, await self.job(name), with_rows=with_rows)
+
+    async def job_details(self, job: Job, *, with_reasons: bool) -> JobView:
+        return await job_view(self.tenant, job, with_rows=True, with_reasons=with_reasons)
 
     async def job_origin(self, job: Job) -> Origin:
         return await origin_of(self.tenant, job)
