@@ -100,9 +100,15 @@ def api_transcript(cli, domains):
     return said
 
 
+def finished_page(browser, path):
+    """On a slow machine a page comes before its counts, and each further request takes them on."""
+    return wait_for(lambda: "notice working" not in (text := browser.get(path).raise_for_status().text) and text)
+
+
 def dashboard_transcript(browser, site):
     paths = ["/", "/ui/domains?search=a-&agent=GPTBot", f"/ui{site}?url=/page/1", "/ui/crawlers", "/ui/dead-letters"]
-    said = {("page", path): browser.get(path).raise_for_status().text for path in paths}
+    said = {("page", path): finished_page(browser, path) for path in paths}
+    assert "A line chart" in said["page", "/ui/crawlers"]
     form = {"check": re.search(r'"check" value="(\w+)"', said["page", "/"])[1], "start": "yes"}
     preview = browser.post("/ui/lists", data=form, files={"file": ("é.txt", "gone.test")}).headers["location"]
     job = browser.post(preview, data=form).headers["location"]
