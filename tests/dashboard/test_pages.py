@@ -122,6 +122,13 @@ async def test_a_domains_page_tests_urls_and_shows_problems_and_changes(rig, sit
     assert "only a part" not in await client.page(f"{path}?further=true")
 
 
+async def test_a_domains_page_says_that_its_robots_txt_broke_off(rig, client):
+    cut = Reply(b"User-agent: *\nDisallow: /admin\nUser-", headers={"Content-Length": "500"})
+    text = await client.words(f"/ui/domains/{(await rig.visit({'/robots.txt': cut})).domain}")
+    assert "unknown for every crawler. Its robots.txt broke off" in text
+    assert "Disallow: /admin" in text
+
+
 async def test_a_dead_letter_shows_its_reason_and_is_replayed(rig, sites, client):
     job_id = await rig.submit(plain_sites(sites, 1))
     (delivery,) = await rig.services.queue.receive("seed", 1)

@@ -54,6 +54,22 @@ async def verdicts(rig, agent):
     return [(row["verdict"], row["root_allowed"], row["named"]) for row in await rig.rows("agents", agents=[agent])]
 
 
+async def test_a_robots_txt_that_broke_off_lets_no_crawler_in(rig):
+    start = b"Sitemap: /map.xml\nSitemap: /gone.xml\nUser-agent: *\nDisallow: /admin\nUser-agent: GPT"
+    cut = Reply(start, headers={"Content-Length": "500"})
+    pages = {"/robots.txt": cut, "/map.xml": urlset(page_urls("site.web.test")), "/gone.xml": Reply(status=403)}
+    domain = (await rig.visit(pages)).domain
+    assert [(row["outcome"], row["robots"], row["url_count"]) for row in await rig.rows("domains")] == [
+        ("partial", "found", 3)
+    ]
+    assert await verdicts(rig, "GPTBot") == await verdicts(rig, "OtherBot") == [("unknown", None, None)]
+    assert [(row.verdict, row.reason) for row in await rig.client.check("GPTBot", [domain], None)] == [
+        ("unknown", "truncated")
+    ]
+    assert (await rig.client.report(ReportQuery())).total.unknown == {"truncated": 1}
+    assert await rig.rows("urls", allowed_for="GPTBot") == await rig.rows("rules") == []
+
+
 async def test_verdicts(rig, domains):
     unknown, open_to_all, blocked = ("unknown", None, None), ("allowed", True, False), ("blocked", False, False)
     admin = ("partial", True, False)

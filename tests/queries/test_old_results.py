@@ -37,14 +37,14 @@ SITES = {
 }
 
 
-async def store_as_0_1(tenant, sites, days_ago=1):
+async def store_as_0_1(tenant, sites, days_ago=1, fault=None):
     job = new_request(tenant, Caller("test"), JobOptions())
     await tenant.jobs.create_sweep(job)
     await tenant.visits.register(job.job_id, "file", 0, Part(domains=list(map(Listing, sites))))
     origin = {"job_id": job.job_id, "tenant_id": tenant.id, "trace_id": job.trace_id, "outcome": "ok"}
     origin["collected_at"], records = clock.now() - timedelta(days_ago), []
     for domain, (state, status, final_url, body) in sites.items():
-        fetch = Fetch(url=f"https://{domain}/robots.txt", status=status, final_url=final_url, etag='"1"')
+        fetch = Fetch(url=f"https://{domain}/robots.txt", status=status, final_url=final_url, etag='"1"', fault=fault)
         if body is not None:
             digest = hashlib.sha256(body).hexdigest()
             fetch.body_key, fetch.size = keys.body(domain, "robots", digest), len(body)
@@ -88,6 +88,15 @@ async def test_states_are_the_same_everywhere_and_nothing_is_rewritten(rig, stor
     assert (
         sorted([each.record async for each in rig.tenant.archive.all_records()], key=lambda each: each.domain) == stored
     )
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict", "unknown"), [("timeout", "unknown", {"timeout": 1}), ("limit", "blocked", {})]
+)
+async def test_a_file_that_broke_off_has_no_verdicts(rig, fault, verdict, unknown):
+    await store_as_0_1(rig.tenant, {"cut.test": ("found", 200, None, GOOGLE_ONLY)}, fault=fault)
+    assert [row["verdict"] for row in await rig.rows("agents", agents=["GPTBot"])] == [verdict]
+    assert (await rig.client.report(ReportQuery())).total.unknown == unknown
 
 
 async def test_the_report_says_how_many_had_no_file(rig, stored):

@@ -30,6 +30,8 @@ def correct_robots(record: Record, *, has_noise: bool) -> None:
         _make_unknown(record, "unreachable", "bad-redirect")
     elif has_noise:
         _make_unknown(record, "unreachable", "bad-response")
+    elif not record.robots_is_known:
+        record.verdicts = record.signals = ""
 
 
 def correct_files(record: Record) -> None:

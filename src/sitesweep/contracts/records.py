@@ -114,7 +114,8 @@ class Record(Stored, kw_only=True):
 
     @property
     def robots_is_known(self) -> bool:
-        return self.robots not in ("forbidden", "unreachable")
+        """The unseen end of a file that broke off may hold any rule. Crawlers too stop at a limit of size."""
+        return self.robots not in ("forbidden", "unreachable") and self.robots_fetch.fault in (None, "limit")
 
     @property
     def sitemap_count(self) -> int:

@@ -16,7 +16,7 @@ from sitesweep.formats.robots import robots_text
 from sitesweep.formats.robots.work import MATCHING_LIMIT
 from sitesweep.ledger.results import Result
 from sitesweep.queries.agents import AgentSet
-from sitesweep.queries.comparison import Comparison, SitemapSweeps, UrlComparison, compare, has_rules, has_whole_rules
+from sitesweep.queries.comparison import Comparison, SitemapSweeps, UrlComparison, compare, has_rules
 from sitesweep.queries.coverage import Coverage, Gap, identity
 from sitesweep.queries.notes import EARLIER_SWEEP, NOT_COMPARED, latest_job_unless_named
 from sitesweep.queries.rows import Batch, ChangeRow
@@ -74,9 +74,9 @@ async def rule_changes(
 ) -> tuple[Result | None, list[ChangeRow]]:
     """Compared with the last sweep that knew the rules, which it also gives, so an outage hides no flip."""
     after = comparison.record
-    for known in (each for each in comparison.earlier if has_rules(each) and has_whole_rules(after)):
+    for known in (each for each in comparison.earlier if has_rules(each) and after.robots_is_known):
         record = await tenant.archive.record(known)
-        if not has_whole_rules(record):
+        if not record.robots_is_known:
             continue
         if record.robots_fetch.body_key == after.robots_fetch.body_key:
             return known, []

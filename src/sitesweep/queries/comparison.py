@@ -56,7 +56,7 @@ async def compare(
     if not earlier:
         return Comparison(result, record, earlier, None, [Gap(result.domain, before="no-earlier-sweep")])
     gaps, robots = [], record.robots_fetch
-    if not has_whole_rules(record):
+    if not record.robots_is_known:
         gaps.append(Gap(robots.url, after=robots.fault or record.robots))
     elif not any(map(has_rules, earlier)):
         gaps.append(Gap(robots.url, before="not-read"))
@@ -74,13 +74,8 @@ async def compare(
 
 
 def has_rules(result: Result) -> bool:
-    """A file that was found has no verdicts if they were past the limit on work."""
+    """A file that was found has no verdicts if it broke off, or they were past the limit on work."""
     return bool(result.verdicts) or result.robots == "found"
-
-
-def has_whole_rules(record: Record) -> bool:
-    """The end of a file that was cut short by chance is unseen, not gone."""
-    return record.robots_is_known and record.robots_fetch.fault in (None, "limit")
 
 
 async def latest_gaps(tenant: Tenant, result: Result) -> list[Gap]:

@@ -12,9 +12,9 @@ from sitesweep.tenant import Tenant
 
 
 def needs_record(result: Result) -> bool:
-    """Whether it is outdated, and the ledger's row does not tell how."""
+    """Whether the ledger's row does not tell how it is outdated, or why a file gave no verdicts."""
     if not are_outdated(result.verdicts):
-        return False
+        return result.robots == "found" and not result.verdicts
     return result.robots == "found" or (result.robots == "html" and are_twins(result.domain, result.final_host or ""))
 
 

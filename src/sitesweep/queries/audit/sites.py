@@ -16,7 +16,6 @@ from sitesweep.formats.catalogue import SEVERITIES, Finding, Severity
 from sitesweep.ledger.results import Result, Selection
 from sitesweep.queries.audit.access import AUDITED_AGENT
 from sitesweep.queries.audit.problems import Found, findings_of
-from sitesweep.queries.comparison import has_whole_rules
 from sitesweep.queries.rereading import rereading
 from sitesweep.queries.rows import domain_row
 from sitesweep.seen import Seen
@@ -147,7 +146,7 @@ class _Sight:
     """Which of a site's files one visit saw, or saw to be gone."""
 
     def __init__(self, record: Record) -> None:
-        self._is_answered = has_whole_rules(record)
+        self._is_answered = record.robots_is_known
         self._rules = self._is_answered and not (record.robots == "html" and not record.sitemap_count)
         self._list, self._files = not list_is_unseen(record), {each.url: _is_seen(each) for each in record.sitemaps}
         self._others = self._list and all(self._files[each.url] for each in record.sitemaps if each.source != "guess")
@@ -174,7 +173,7 @@ def not_checked(record: Record) -> Iterator[str]:
     if record.robots == "unreachable":
         yield "The site could not be reached, so neither its rules nor its sitemaps were checked."
         return
-    if not has_whole_rules(record) or record.robots_fetch.fault:
+    if not record.robots_is_known or record.robots_fetch.fault:
         yield "robots.txt could not be read whole, so what it closes is not known."
     if not record.sitemaps:
         yield "No sitemap was checked, since the sweep was told to read none."

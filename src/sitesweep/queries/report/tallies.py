@@ -45,7 +45,7 @@ def answer_of(result: Result, letters: str, files: Files) -> Answer:
 
 def why_unknown(result: Result) -> str:
     if result.robots == "found":
-        return MATCHING_LIMIT
+        return fault if (fault := result.robots_fault) and fault != "limit" else MATCHING_LIMIT
     return "forbidden" if result.robots == "forbidden" else result.robots_fault or result.reason or "unknown"
 
 
