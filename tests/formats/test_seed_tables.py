@@ -133,6 +133,19 @@ def test_ranks_as_spreadsheets_spell_them(rank):
     assert read(f"{rank},oak.test") == [Seed("oak.test", {"rank": "12"})]
 
 
+@pytest.mark.parametrize("header", ["", "rank;domain\n"])
+@pytest.mark.parametrize("mark", [",", ".", " ", "\xa0", "'"])
+def test_ranks_with_their_thousands_marked(mark, header):
+    text = header + f"999;ash.test\n1{mark}000;elm.test\n1{mark}510{mark}000;oak.test"
+    assert [seed.labels["rank"] for seed in read(text)] == ["999", "1000", "1510000"]
+
+
+@pytest.mark.parametrize("ranks", [["1.000", "2.000"], ["4.215", "4.2", "5"]])
+def test_three_decimals_are_not_thousands(ranks):
+    text = "page rank,domain\n" + "".join(f"{rank},s{number}.test\n" for number, rank in enumerate(ranks))
+    assert [seed.labels["rank"] for seed in read(text)] == ranks
+
+
 def test_profile_pages_do_not_outvote_a_website_column_full_of_gaps():
     text = "Profile,Website\n" + "https://in.test/a,n/a\n" * 5 + "https://in.test/b,oak.test"
     assert domains(text) == ["oak.test"]

@@ -74,6 +74,12 @@ def whole_number(cell: str) -> str | None:
     return None
 
 
+def without_grouping(cell: str) -> str:
+    """Give 1,510 or 1.510 as 1510, and anything else as it is."""
+    found = re.fullmatch(r"[1-9][0-9]{0,2}([,.'’\s])[0-9]{3}(?:\1[0-9]{3}){0,3}", cell)
+    return cell.replace(found[1], "") if found else cell
+
+
 def unreversed(name: str) -> str:
     return ".".join(reversed(name.strip().split(".")))
 

@@ -7,7 +7,14 @@ from functools import partial
 import msgspec
 
 from sitesweep.formats.seeds import headers
-from sitesweep.formats.seeds.cells import first_domain, looks_like_site, names_in, unreversed, whole_number
+from sitesweep.formats.seeds.cells import (
+    first_domain,
+    looks_like_site,
+    names_in,
+    unreversed,
+    whole_number,
+    without_grouping,
+)
 from sitesweep.formats.seeds.values import (
     Choice,
     Columns,
@@ -27,6 +34,7 @@ class Layout(msgspec.Struct):
     is_reversed: bool
     sitemap: int | None
     labels: dict[str, int]
+    may_group_ranks: bool = False
 
 
 class _Column:
@@ -77,9 +85,21 @@ def choose_layout(names: Sequence[str], rows: Sequence[list[str]], choice: Choic
         name = (column.name or f"column{wanted}") if wanted.isdecimal() else wanted
         name = printable(name.replace("=", " "))[:MAX_LABEL_NAME_LENGTH].strip()
         labels[name or f"column{column.index + 1}"] = column.index
+    may_group = "rank" in labels and _has_whole_numbers(columns[labels["rank"]])
     return Layout(
-        [column.index for column in chosen], chosen[0].is_reversed, sitemap.index if sitemap else None, labels
+        [column.index for column in chosen],
+        chosen[0].is_reversed,
+        sitemap.index if sitemap else None,
+        labels,
+        may_group,
     )
+
+
+def _has_whole_numbers(column: _Column) -> bool:
+    """1.510 is a rank beside 999, but a fraction beside 1.5, or if all have three decimals."""
+    cells = column.cells.values()
+    has_fractions = any(re.fullmatch(r"\d+[.,]\d+", without_grouping(cell)) for cell in cells)
+    return any(map(str.isdigit, cells)) and not has_fractions
 
 
 def _columns(names: Sequence[str], rows: Sequence[list[str]]) -> list[_Column]:
@@ -178,7 +198,8 @@ def _unnamed_rank(columns: list[_Column], chosen: _Column) -> int | None:
     others = [column for column in columns if column.cells and column is not chosen]
     if len(others) != 1 or chosen.is_reversed:
         return None
-    ranks = [float(rank) for rank in map(whole_number, others[0].cells.values()) if rank]
+    cells = map(without_grouping if _has_whole_numbers(others[0]) else str, others[0].cells.values())
+    ranks = [float(rank) for rank in map(whole_number, cells) if rank]
     most_are_numbers = 2 * len(ranks) > len(others[0].cells)
     return others[0].index if most_are_numbers and (others[0].index < chosen.index or ranks == sorted(ranks)) else None
 

@@ -106,17 +106,20 @@ def _read_rows(rows: Iterable[Row], names: list[str], layout: Layout, position_f
         name = cell_text.unreversed(cells[first]) if is_reversed else cells[first]
         # Nearly every row of a big list takes this first branch.
         if is_simple and is_plain_domain(name) and "#" not in cells[0]:
-            yield Seed(name, _labels(cells, labelled) if labelled else {})
+            yield Seed(name, _labels(cells, layout) if labelled else {})
         elif not _is_comment_row(cells, names) and cells != names and printable("".join(cells)):
             yield from read_row(cells, layout, position_format.format(number), code_page)
 
 
-def _labels(cells: list[str], columns: dict[str, int]) -> dict[str, str]:
+def _labels(cells: list[str], layout: Layout) -> dict[str, str]:
     labels = {}
-    for name, index in columns.items():
+    for name, index in layout.labels.items():
         if value := printable(cells[index]):
             if name == "rank" and not (value.isascii() and value.isdigit()):
-                value = cell_text.whole_number(value) or value
+                value = (
+                    cell_text.whole_number(cell_text.without_grouping(value) if layout.may_group_ranks else value)
+                    or value
+                )
             if "@" in value:
                 value = masked_bytes(value.encode()).decode()
             labels[name] = value[:MAX_LABEL_LENGTH]
@@ -171,7 +174,7 @@ def read_row(cells: list[str], layout: Layout, position: str, code_page: bool) -
     if cell is None:
         yield Rejected(position, shown(", ".join(filter(None, islice(cells, 20)))), "no domain in this row")
         return
-    labels = _labels(cells, layout.labels)
+    labels = _labels(cells, layout)
     listed = "" if layout.sitemap is None else cells[layout.sitemap]
     for name in cell_text.names_in(cell):
         try:
