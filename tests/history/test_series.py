@@ -91,6 +91,22 @@ def series(cli, *words, **more):
     return figures(table(cli, "--series", *words, **more)[0])
 
 
+def test_files_that_were_imported_twice_are_one_point(cli, tmp_path):
+    path = archive(tmp_path / "crawl.warc", MONTHS[0])
+    first, second = (cli("import", path, "--force").stdout.strip() for _ in range(2))
+    rows, notes = table(cli, "--series")
+    assert {row["job_id"] for row in rows} == {second}
+    assert f"its files were imported again: job {first}." in notes
+
+
+def test_jobs_that_overlap_in_time_are_pointed_out(cli, tmp_path):
+    dates = {"january": ("01-15", "01-16"), "february": ("01-10", "02-15")}
+    for name, own in dates.items():
+        captures = (capture(f"s{number}.test", at=f"2025-{day}T00:00:00Z") for number, day in enumerate(own))
+        cli("import", write_warc(tmp_path / f"{name}.warc", captures))
+    assert "has results up to 2025-02-15, and so overlaps the next" in table(cli, "--series")[1]
+
+
 def test_the_series_and_the_panel_equal_an_independent_count(cli, jobs):
     rows, notes = table(cli, "--series")
     assert figures(rows) == by_another_parser() and not notes

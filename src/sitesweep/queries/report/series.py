@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from msgspec import structs
 
 from sitesweep import clock
 from sitesweep.contracts import keys
+from sitesweep.contracts.imports import first_import_of
 from sitesweep.contracts.repeats import ALL, repeat_of
 from sitesweep.contracts.reports import MAX_SERIES_JOBS, Point, Report, ReportQuery, Series, SeriesQuery
 from sitesweep.errors import Damaged, NotFound, TooNew
@@ -111,6 +113,10 @@ class _Plan:
             if cause := _why_no_snapshot(job):
                 self._left_out[cause].append(job.job_id)
         jobs = [job for job in jobs[:most] if not _why_no_snapshot(job)]
+        newest = {first_import_of(job.job_id): job.job_id for job in reversed(jobs)}
+        if repeated := [job.job_id for job in jobs if newest[first_import_of(job.job_id)] != job.job_id]:
+            self._left_out["its files were imported again"] = repeated
+            jobs = [job for job in jobs if job.job_id not in repeated]
         return await self._of_one_size(jobs, choice.like) if choice.of_one_size and jobs else jobs
 
     async def _of_one_size(self, jobs: list[Job], like: str | None) -> list[Job]:
@@ -158,6 +164,13 @@ class _Plan:
         for cause, job_ids in self._left_out.items():
             rest = f" and {len(job_ids) - JOBS_NAMED:,} more" if len(job_ids) > JOBS_NAMED else ""
             yield f"Left out, since {cause}: job {', '.join(job_ids[:JOBS_NAMED])}{rest}."
+        overlaps = [(a, b) for a, b in pairwise(points) if b.first_collected_at.date() < a.last_collected_at.date()]
+        if overlaps:
+            (one, other), rest = overlaps[0], f", as do {len(overlaps) - 1:,} more" * (len(overlaps) > 1)
+            yield (
+                f"The order may mislead, since a job stands at the date of its first result: job {one.job_id} has "
+                f"results up to {one.last_collected_at:%Y-%m-%d}, and so overlaps the next, job {other.job_id}{rest}."
+            )
         sizes = [point.total.domains for point in points]
         if sizes and max(sizes) > 2 * min(sizes):
             yield (
