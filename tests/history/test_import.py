@@ -97,7 +97,7 @@ def test_what_the_archive_did_not_see_whole_is_unknown(cli, tmp_path):
     def raw(domain, block, kind="response", **more):
         return record(kind, block, fields | {"WARC-Target-URI": f"https://{domain}/robots.txt"} | more)
 
-    same = {"WARC-Payload-Digest": digest(SHUT.encode())}
+    same, empty = ({"WARC-Payload-Digest": digest(body)} for body in (SHUT.encode(), b""))
     unknown = [
         moved("flip.test", "https://www.flip.test/robots.txt"),
         moved("www.flip.test", "https://flip.test/robots.txt", at="2025-01-25T00:00:00Z"),
@@ -106,6 +106,15 @@ def test_what_the_archive_did_not_see_whole_is_unknown(cli, tmp_path):
         capture("segment.test", start, fields={"WARC-Segment-Number": "1"}),
         capture("range.test", start, 206),
         raw("head.test", b"HTTP/1.1 200 OK\r\nContent-Ty"),
+        raw("stranger.test", b"", "revisit", **same),
+        capture("unchanged.test", status=304),
+        capture("packed.test", headers={"Content-Encoding": "gzip", "Content-Length": "50"}),
+        capture("identity.test", start, headers={"Content-Encoding": "identity", "Content-Length": "50"}),
+        capture("chunks.test", headers={"Transfer-Encoding": "chunked"}),
+        capture("changed.test", OPEN, at="2025-01-01T00:00:00Z"),
+        capture("changed.test", kind="revisit", fields={"WARC-Payload-Digest": digest(b"other")}),
+        capture("refuses.test", status=403, at="2025-01-01T00:00:00Z"),
+        raw("refuses.test", b"", "revisit", **empty),
     ]
     blocked = [
         capture("long.test", SHUT + "# more\n" * 80_000, fields={"WARC-Truncated": "length"}),
@@ -113,15 +122,22 @@ def test_what_the_archive_did_not_see_whole_is_unknown(cli, tmp_path):
         capture("earlier.test", start, fields={"WARC-Truncated": "disconnect"}),
         capture("dot.test.", SHUT),
         capture("wget.test", kind="revisit", fields=same | {"WARC-Block-Digest": digest(b"")}),
+        capture("headless.test", SHUT, at="2025-01-01T00:00:00Z"),
+        capture("headless.test", OPEN, at="2025-01-02T00:00:00Z"),
         raw("headless.test", b"", "revisit", **same),
+        moved("forwards.test", "https://dot.test/robots.txt", at="2025-01-01T00:00:00Z"),
+        raw("forwards.test", b"", "revisit", **empty),
+        capture("spelled.test", SHUT, fields={"WARC-Block-Digest": "sha1:" + "a" * 27 + "="}),
         capture(
             "lf.test", f"5\n{SHUT[:5]}\n{len(SHUT) - 5:x}\n{SHUT[5:]}\n0\n\n", headers={"Transfer-Encoding": "chunked"}
         ),
     ]
-    cli("import", write_warc(tmp_path / "crawl.warc", [*blocked, *unknown]))
+    allowed = [capture("empty.test"), capture("none.test", status=204, headers={"Transfer-Encoding": "chunked"})]
+    cli("import", write_warc(tmp_path / "crawl.warc", [*blocked, *unknown, *allowed]))
     assert verdicts(cli) == {
-        **{f"{name}.test": "unknown" for name in ("flip", "www.flip", "cookie", "length", "segment", "range", "head")},
-        **{f"{name}.test": "blocked" for name in ("long", "earlier", "dot", "wget", "headless", "lf")},
+        domain.decode(): verdict
+        for verdict, records in {"unknown": unknown, "blocked": blocked, "allowed": allowed}.items()
+        for domain in re.findall(rb"URI: https://([^/]+?)\.?/", b"".join(records))
     }
     assert not skipped(cli)
 
@@ -137,6 +153,8 @@ DAMAGES = {
     "no address": lambda data: data.replace(b"WARC-Target-URI", b"WARC-Targot-URI"),
     "no first line": lambda data: data.replace(b"WARC/1.0", b"junk"),
     "too short a length": lambda data: re.sub(rb"Length: \d+", b"Length: 70", data, count=1),
+    "a length past the end": lambda data: re.sub(rb"Length: \d+", b"Length: 70000", data, count=1),
+    "a head that breaks off": lambda data: data[: data.index(b"WARC-Payload-Digest") + 25],
     "no type": lambda data: data.replace(b"Type: response", b"Type: respons3"),
 }
 
@@ -194,6 +212,25 @@ def test_the_same_files_under_any_name_are_imported_once_unless_forced(cli, tmp_
     again = cli("import", "-", input=path.read_bytes().decode())
     assert again.stdout == job and "imported already" in again.stderr
     assert cli("import", path, "--force").stdout == f"{job.strip()}-2\n"
+
+
+def test_a_good_copy_is_not_taken_for_one_with_a_hole(cli, tmp_path):
+    padding = capture("https://a.test/page", "x" * 100_000)
+    good = write_warc(tmp_path / "good.warc", [padding, capture("a.test", SHUT), capture("b.test", SHUT), padding])
+    (tmp_path / "holed.warc").write_bytes(good.read_bytes().replace(b"Disallow", bytes(8), 1))
+    cli("import", "holed.warc")
+    cli("import", good)
+    assert verdicts(cli) == {"a.test": "blocked", "b.test": "blocked"}
+
+
+def test_a_folders_links_are_followed_and_what_is_passed_over_is_said(cli, tmp_path):
+    write_warc(tmp_path / "crawl/1.warc", [capture("a.test", SHUT), capture("dns:a.test/")])
+    write_warc(tmp_path / "crawl/2.warc.open", [capture("b.test", SHUT)])
+    write_warc(tmp_path / "elsewhere/3.warc", [capture("c.test", SHUT)])
+    for name, target in {"crawl/linked": "elsewhere", "elsewhere/back": "crawl"}.items():
+        (tmp_path / name).symlink_to(tmp_path / target)
+    assert "1 file not named *.warc or *.warc.gz, such as crawl/2.warc.open" in cli("import", "crawl").stderr
+    assert (list(verdicts(cli)), skipped(cli)) == (["a.test", "c.test"], {"not-robots": 1})
 
 
 def test_captures_of_many_months_in_one_job_are_pointed_out(cli, tmp_path):

@@ -6,7 +6,8 @@ from itertools import count
 
 from loopback.warcs import capture, write_warc
 from sitesweep.contracts.jobs import JobOptions
-from sitesweep.importing.job import ImportRequest, JobListener, import_archives
+from sitesweep.importing.job import ImportRequest, import_archives
+from sitesweep.importing.listener import Listener
 from sitesweep.pipeline.jobs import Caller
 from tests.crashes import Crash, Fuse
 from tests.fleet.fixtures import fleet, ledger_url, minio, minio_server, nats, postgres, programs  # noqa: F401
@@ -17,7 +18,7 @@ from tests.watch.watching import HOUR, open_watching
 
 def imported(services, path):
     request = ImportRequest([str(path)], [], JobOptions())
-    return import_archives(services.tenant("default"), Caller("test"), request, JobListener())
+    return import_archives(services.tenant("default"), Caller("test"), request, Listener())
 
 
 def check_old_imports_are_history(cli, sites, tmp_path):

@@ -7,19 +7,26 @@ from sitesweep.cli.clients import open_local_client
 from sitesweep.cli.options import Context
 from sitesweep.cli.progress import PLAIN_LINE_SECONDS, Progress, summary
 from sitesweep.errors import Outage
-from sitesweep.importing.job import ImportRequest, JobListener, import_archives
+from sitesweep.importing.job import ImportRequest, import_archives
+from sitesweep.importing.listener import Listener
 from sitesweep.ledger.jobs import Job
 from sitesweep.terminal import say, show
 
 
-class _Display(JobListener):
+class _Display(Listener):
     def __init__(self, progress: Progress) -> None:
         self._progress, self._shown_at = progress, time.monotonic()
 
+    def checking(self, done_files: int, total_files: int) -> None:
+        self._say_now_and_then(f"Checked {done_files:,} of {total_files:,} files")
+
     def reading(self, done_bytes: int, total_bytes: int) -> None:
+        self._say_now_and_then(f"Read {done_bytes / 1e6:,.0f} of {total_bytes / 1e6:,.0f} MB")
+
+    def _say_now_and_then(self, line: str) -> None:
         if time.monotonic() - self._shown_at >= PLAIN_LINE_SECONDS:
             self._shown_at = time.monotonic()
-            say(f"Read {done_bytes / 1e6:,.0f} of {total_bytes / 1e6:,.0f} MB")
+            say(line)
 
     def storing(self, job: Job) -> None:
         self._progress.update([job])

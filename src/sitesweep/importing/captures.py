@@ -28,7 +28,11 @@ _SCHEMA = """
 """
 _COLUMNS = ", ".join(Capture._fields)
 _OF_URL = f"SELECT rowid, {_COLUMNS} FROM captures WHERE url = ?"
-_IS_PASSING = "coalesce(body IS NULL OR fault IN ('truncated', 'server-error', 'rate-limited') OR status = 408, 0)"
+# A revisit whose body is nowhere still shows that the site no longer has that of an older capture.
+_IS_PASSING = (
+    "coalesce((body IS NULL AND digest IS NULL)"
+    " OR fault IN ('truncated', 'server-error', 'rate-limited') OR status = 408, 0)"
+)
 
 
 class Captures:
@@ -82,11 +86,22 @@ class Captures:
 
     def fill_revisits(self) -> None:
         """A revisit record says that its body is that of an earlier capture."""
-        if self._run("SELECT 1 FROM captures WHERE body IS NULL").fetchone():
+        is_open = "body IS NULL AND digest IS NOT NULL"
+        if self._run(f"SELECT 1 FROM captures WHERE {is_open} AND status IS NOT NULL").fetchone():
             self._run("CREATE INDEX by_digest ON captures (digest) WHERE body IS NOT NULL AND status / 100 = 2")
             self._run(
                 "UPDATE captures AS own SET (body, encoding, fault) = (SELECT body, encoding, fault FROM captures"
-                " WHERE digest = own.digest AND body IS NOT NULL AND status / 100 = 2) WHERE body IS NULL"
+                " WHERE digest = own.digest AND body IS NOT NULL AND status / 100 = 2)"
+                f" WHERE {is_open} AND status IS NOT NULL"
+            )
+        # Without headers it repeats its own URL's answer: another's with that body may have any status.
+        if self._run(f"SELECT 1 FROM captures WHERE {is_open} AND status IS NULL").fetchone():
+            self._run("CREATE INDEX answers ON captures (url, digest, at) WHERE body IS NOT NULL")
+            answer = "status, fault, location, encoding, body"
+            self._run(
+                f"UPDATE captures AS own SET ({answer}) = (SELECT {answer} FROM captures"
+                " WHERE url = own.url AND digest = own.digest AND body IS NOT NULL ORDER BY at DESC)"
+                f" WHERE {is_open} AND status IS NULL"
             )
 
     def listings(self, *, only_listed: bool) -> Iterator[Listing]:

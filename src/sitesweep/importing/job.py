@@ -15,14 +15,15 @@ from sitesweep.client.inputs import SeedInput
 from sitesweep.collect.limits.memory import MemoryBudget, MemoryShare
 from sitesweep.collect.visit import VisitInput
 from sitesweep.contracts import keys
-from sitesweep.contracts.imports import UNCAPTURED
+from sitesweep.contracts.imports import JOB_PREFIX, UNCAPTURED
 from sitesweep.contracts.jobs import JobOptions, JobRequest, Part, SeedFile, Split
 from sitesweep.contracts.messages import DomainMessage
 from sitesweep.contracts.records import PausedVisit
 from sitesweep.errors import Damaged, Refused
 from sitesweep.importing.captures import Captures, open_captures
 from sitesweep.importing.files import WarcFile, warc_files
-from sitesweep.importing.scan import Listener, Scan, read_list
+from sitesweep.importing.listener import Listener
+from sitesweep.importing.scan import Scan, read_list
 from sitesweep.importing.visits import visit_captures
 from sitesweep.ledger.holds import job_hold
 from sitesweep.ledger.jobs import Job
@@ -31,6 +32,7 @@ from sitesweep.pipeline.committing import commit_visits
 from sitesweep.pipeline.jobs import Caller, new_request
 from sitesweep.pipeline.uploads import content_key
 from sitesweep.queries.jobs import find_job, has_lost_results
+from sitesweep.queries.report.kept import is_pruned
 from sitesweep.tenant import Tenant
 
 PART_SIZE = 2500
@@ -46,22 +48,19 @@ class ImportRequest:
     force: bool = False
 
 
-class JobListener(Listener):
-    def storing(self, job: Job) -> None: ...
-
-
-async def import_archives(tenant: Tenant, caller: Caller, request: ImportRequest, listener: JobListener) -> str:
+async def import_archives(tenant: Tenant, caller: Caller, request: ImportRequest, listener: Listener) -> str:
     """Give the job's id. The same request again resumes an unfinished job, and gives a finished one unless forced."""
     if (request.options.column or request.options.label_columns) and not request.only:
         raise Refused("columns are those of a list; name it with --only")
     options = msgspec.structs.replace(request.options, sitemaps="none")
     with ExitStack() as stack:
-        files, only = warc_files(request.archives, stack), list(map(_readable_again, request.only))
-        name = f"import-{_digest(files, only, options)}"
+        files, only = await warc_files(request.archives, stack, listener), list(map(_readable_again, request.only))
+        name = f"{JOB_PREFIX}{_digest(files, only, options)}"
         job_id, job = await _job_for(tenant, name, force=request.force)
         path = Path(tenant.settings.data, "imports", f"{tenant.id}.{name}.db").expanduser()
         if job and job.state != "running":
-            listener.warn(f"These files were imported already, as job {job_id}; --force imports them again.")
+            pruned = ", which has been pruned since" * await is_pruned(tenant, job_id)
+            listener.warn(f"These files were imported already, as job {job_id}{pruned}; --force imports them again.")
             _remove(path)
             return job_id
         if job or path.exists():
@@ -116,7 +115,7 @@ async def _job_for(tenant: Tenant, name: str, *, force: bool) -> tuple[str, Job 
 
 
 class _Import:
-    def __init__(self, tenant: Tenant, captures: Captures, request: JobRequest, listener: JobListener) -> None:
+    def __init__(self, tenant: Tenant, captures: Captures, request: JobRequest, listener: Listener) -> None:
         self._tenant, self._captures, self._request, self._listener = tenant, captures, request, listener
         self._job_id, self._key = request.job_id, _FILE_KEY + request.job_id
         self._memory = MemoryBudget(tenant.settings.memory_bytes)

@@ -42,9 +42,10 @@ def read_records(file: BinaryIO, read: Callable[[WarcRecord], T]) -> Iterator[T 
                 except BadRecord:
                     counted = True
                     yield Damage(last)
-            if not counted and _is_cut_short(file, last):
-                yield Damage(last, is_final=True)
-            return
+            if not counted:
+                yield from [Damage(last, is_final=True)] * _is_cut_short(file, last)
+                return
+            start = _next_start(file, max(start, last) + 1)  # a wrong length may have taken in all the rest
         except OSError as error:
             if error.errno:  # the disk's, and not the format's
                 raise
@@ -65,6 +66,8 @@ def record_at(file: BinaryIO, position: int, read: Callable[[WarcRecord], T]) ->
 def _whole(record: WarcRecord, read: Callable[[WarcRecord], T]) -> T:
     if "Content-Length" not in record.headers or record.record_type in _NO_TYPE:
         raise BadRecord
+    if len(record.headers.get_multiple("WARC-Type")) > 1:
+        raise OSError("a head that broke off runs into the next record's")
     found = read(record)
     record.consume()
     if record.reader.tell() < record.content_length:

@@ -21,13 +21,14 @@ CLOCK_ERROR_MS = 86_400_000  # a capture from further in the future would be its
 _HEAD = re.compile(rb"(?s)(?:HTTP/\S+ +1\d\d\b.*?\n\r?\n)*+HTTP/\S+ +([2-9]\d\d)\b.*?(\n\r?\n|\Z)")
 _CHUNK_START = re.compile(rb"(?:\A|\r?\n)([0-9a-fA-F]{1,15})[ \t]*+(?:;[^\n]*+)?\r?\n")
 _FINAL_DOT = re.compile(r"^(https?://[^/:]+)\.(?=[:/])")
-_CHECKED_DIGESTS = ("sha1:", "sha256:")
+# The reader takes a digest in any other spelling for a wrong one.
+_CHECKED_DIGEST = re.compile(r"sha1:([A-Z2-7]{32}|[0-9a-f]{40})|sha256:([A-Z2-7]{52}====|[0-9a-f]{64})")
 
 
 class Capture(NamedTuple):
     url: str
     at: int  # in milliseconds
-    status: int | None
+    status: int | None  # None in a revisit without headers, and in what is no HTTP
     fault: str | None  # as `fault_of` judges it
     location: str
     encoding: str
@@ -46,18 +47,21 @@ def capture_of(record: WarcRecord, url: str, limit: int) -> Capture:
     most = 2 * limit + HEAD_BYTES  # room for the chunks' framing
     is_revisit, digest = record.record_type == WarcRecordType.revisit, fields.get("WARC-Payload-Digest")
     # wget gives a revisit the digest of an empty block.
-    has_digest = not is_revisit and (fields.get("WARC-Block-Digest") or "").startswith(_CHECKED_DIGESTS)
+    has_digest = not is_revisit and _CHECKED_DIGEST.fullmatch(fields.get("WARC-Block-Digest") or "")
     if size <= most and has_digest and not record.verify_block_digest():
         raise BadRecord
     block = record.reader.read(min(size, most))
     head = _HEAD.match(block, 0, HEAD_BYTES)
     if head is None and is_revisit:
-        return Capture(url, at, 200, None, "", "", None, digest)
+        return Capture(url, at, None, None, "", "", None, digest)
     if head is None:
         return Capture(url, at, None, "bad-response", "", "", b"", None)
     response = Response(int(head[1]))
     read_headers([head[0]], response)
-    body, is_whole = (b"", True) if is_revisit else _without_framing(block[head.end() :], response.headers)
+    if response.status == 304:  # it says only that the crawler had the file already
+        return Capture(url, at, 304, None, "", "", None, None)
+    has_no_body = is_revisit or response.status == 204
+    body, is_whole = (b"", True) if has_no_body else _without_framing(block[head.end() :], response.headers)
     was_cut = not is_revisit and ("WARC-Truncated" in fields or "WARC-Segment-Number" in fields or not head[2])
     was_cut = was_cut or response.status == 206
     if size > most or len(body) > limit or (was_cut and len(body) >= CRAWLERS_READ):
@@ -89,10 +93,12 @@ def _time_of(record: WarcRecord) -> int:
 
 def _without_framing(body: bytes, headers: dict[str, str]) -> tuple[bytes, bool]:
     """Also gives whether all of it is there. Some archives decode a body, and leave its headers as they were."""
-    if "chunked" in headers.get("transfer-encoding", "").lower() and _CHUNK_START.match(body):
+    if "chunked" in headers.get("transfer-encoding", "").lower() and (not body or _CHUNK_START.match(body)):
         return _without_chunks(body)
     length = headers.get("content-length", "")
-    is_told = length.isascii() and length.isdigit() and len(length) < 20 and "content-encoding" not in headers
+    # A packed body that is cut shows it when it is unpacked, and a decoded one may be the shorter.
+    may_be_decoded = bool(body) and headers.get("content-encoding", "").strip().lower() not in ("", "identity")
+    is_told = length.isascii() and length.isdigit() and len(length) < 20 and not may_be_decoded
     return body, not (is_told and len(body) < int(length))
 
 

@@ -20,25 +20,15 @@ from sitesweep.formats.seeds import Seed, SeedFileError, read_seeds
 from sitesweep.formats.urls import request_url
 from sitesweep.importing.captures import Captures
 from sitesweep.importing.files import WarcFile
+from sitesweep.importing.listener import Listener
 from sitesweep.importing.records import BadRecord, Damage, read_records, record_at
 from sitesweep.importing.responses import Capture, capture_of, without_dot
-from sitesweep.logs import log
 from sitesweep.pipeline.split import ROWS_PER_YIELD, path_labels
-from sitesweep.terminal import plain
 
 COMMIT_SECONDS = 2
 DAMAGE_TOLD = 20
 MAX_URL_LENGTH = 8192
 _ANSWERS = (WarcRecordType.response, WarcRecordType.revisit)
-
-
-class Listener:
-    """Hears how an import is going."""
-
-    def reading(self, done_bytes: int, total_bytes: int) -> None: ...
-
-    def warn(self, line: str) -> None:
-        log.warning("%s", plain(line))
 
 
 class _Kept(NamedTuple):
@@ -115,14 +105,13 @@ class Scan:
 
     def _sort(self, only_listed: bool, record: WarcRecord) -> _Kept | _Other | None:
         if not (url := _url_of(record)):
-            return None
+            return _Other("", record.stream_pos, NOT_ROBOTS) if record.record_type in _ANSWERS else None
         _, _, site, path = url.split("/", 3)
         if path != "robots.txt" or not is_plain_domain(site.partition(":")[0]):
             return _Other(url, record.stream_pos, NOT_ROBOTS)
         if only_listed and not self._captures.is_listed(site):
             return _Other(url, record.stream_pos, OUTSIDE)
-        capture = capture_of(record, url, self._limit)
-        return _Kept(capture, site) if _is_an_answer(capture) else None
+        return _Kept(capture_of(record, url, self._limit), site)
 
     def _note_damage(self, file: WarcFile, damage: Damage) -> None:
         self._captures.counts[DAMAGED] += 1
@@ -141,7 +130,7 @@ class Scan:
                     stream.seek(0)
                     # A file that was gzipped as a whole has no positions.
                     for found in read_records(stream, partial(self._target, lost)) if lost else ():
-                        if isinstance(found, Capture) and _is_an_answer(found):
+                        if isinstance(found, Capture):
                             self._captures.add(found)
                 await asyncio.sleep(0)
             if not has_found:
@@ -149,7 +138,7 @@ class Scan:
 
     def _read_at(self, stream: BinaryIO, position: int, url: str) -> bool:
         found = record_at(stream, position, partial(self._target, {url}))
-        if found and _is_an_answer(found):
+        if found:
             self._captures.add(found)
         return found is not None
 
@@ -167,8 +156,3 @@ def _url_of(record: WarcRecord) -> str | None:
         raise BadRecord
     url = request_url(written.strip("<>")) if len(written) <= MAX_URL_LENGTH else None
     return url and without_dot(url)
-
-
-def _is_an_answer(capture: Capture) -> bool:
-    """A 304 says only that the crawler had the file already."""
-    return capture.status != 304

@@ -86,7 +86,8 @@ class Sweeper:
         self, archives: Seeds, *, only: Seeds | None = None, force: bool = False, **options: Unpack[ListOptions]
     ) -> JobView:
         """Make a job from the robots.txt captures in WARC files or folders of them, as `sitesweep import` does."""
-        from sitesweep.importing.job import ImportRequest, JobListener, import_archives
+        from sitesweep.importing.job import ImportRequest, import_archives
+        from sitesweep.importing.listener import Listener
 
         if unknown := options.keys() - ListOptions.__annotations__.keys():
             raise ValueError(f"an import has no option {min(unknown)!r}")
@@ -97,7 +98,7 @@ class Sweeper:
         request = ImportRequest(paths, inputs, from_keywords(JobOptions, options), force)
 
         async def ask(client: LocalClient) -> JobView:
-            return await client.job_view(await import_archives(client.tenant, client.caller, request, JobListener()))
+            return await client.job_view(await import_archives(client.tenant, client.caller, request, Listener()))
 
         return call(self._source, ask, create=True)
 
