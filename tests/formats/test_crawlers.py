@@ -96,6 +96,8 @@ def test_a_user_agent_string_stands_for_its_crawler(agent, name):
     [
         (f"{GECKO}) Chrome/130.0 Safari/537.36", "no crawler"),
         ("Mozilla/5.0", "no crawler"),
+        *((f"GPTBot{between}CCBot", "GPTBot, CCBot") for between in (",", ", ", " ", ";", "|", "/1.0 ", " and ")),
+        ("NewBot, other", "NewBot, other"),
         ("Mozilla/5.0 (compatible; GPTBot/1.0) ClaudeBot/1.0", "GPTBot, ClaudeBot"),
     ],
 )

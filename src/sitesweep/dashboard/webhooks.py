@@ -15,7 +15,7 @@ routes = Routes()
 @routes.add("POST", "/ui/webhooks")
 async def add_webhook(call: PageCall) -> Response:
     """It answers with the page itself, so that the secret is in no address or cookie."""
-    if call.field("label") and "=" not in call.field("label"):
+    if call.field("label") and call.field("label").find("=") < 1:
         raise Refused("the label cannot be used: write it as name=value")
     labels = {name.strip(): value.strip() for name, value in split_labels(call.fields("label")) if name.strip()}
     filters = chosen(FeedFilter, {"types": call.fields("type"), "labels": labels, "allowed_for": call.field("agent")})

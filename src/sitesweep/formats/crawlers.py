@@ -4,6 +4,7 @@ Ledgers and records keep those letters by position, so crawlers.json may only be
 Letters count as outdated by their number, so a change to what any of them means must come with a longer list.
 """
 
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -65,13 +66,24 @@ NO_RULES = _OPEN * len(NAMES)
 _EMPTY = Robots.parse(b"")
 
 
+@lru_cache(maxsize=256)
 def crawler_name(agent: str) -> str:
     """The name in what a user gave, which may be a whole User-Agent string."""
-    names = names_in(agent)
+    names = _listed(agent) or names_in(agent)
     if len(names) != 1:
         found = f"more than one crawler ({', '.join(names)})" if names else "no crawler"
         raise Refused(f"that User-Agent names {found}; give the crawler's name alone, such as GPTBot")
     return names[0]
+
+
+def _listed(agent: str) -> tuple[str, ...]:
+    """Of names that were typed as a list. Taken for one name, they would match no group, and so seem allowed."""
+    if "(" in agent or "://" in agent:
+        return ()
+    if "," in agent:
+        return tuple(dict.fromkeys(name for part in agent.split(",") if part.strip() for name in names_in(part)))
+    known = {word.lower(): word for word in re.split(r"[\s;|/+&]+", agent) if word.lower() in POSITIONS}
+    return tuple(known.values()) if len(known) > 1 else ()
 
 
 def deciding_rule(robots: Robots, agent: str, url: str) -> Work[Rule | None]:

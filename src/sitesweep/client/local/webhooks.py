@@ -10,6 +10,7 @@ from sitesweep.collect.target import target_of
 from sitesweep.contracts.events import FeedFilter
 from sitesweep.contracts.webhooks import NewWebhook, SampleDelivery, Webhook, check_webhook_id
 from sitesweep.errors import Conflict, NotFound, Refused
+from sitesweep.formats.crawlers import crawler_name
 from sitesweep.formats.urls import request_url
 from sitesweep.ledger.webhooks import Hook
 from sitesweep.pipeline.webhooks.batches import sample_body
@@ -25,6 +26,8 @@ MOST_URL = 2000  # characters
 class WebhookCalls(Calls):
     async def add_webhook(self, url: str, chosen: FeedFilter) -> NewWebhook:
         """It starts at the feed's end. The address is judged at each delivery, by the process that makes it."""
+        if chosen.allowed_for:
+            crawler_name(chosen.allowed_for)  # refused now, and not at every delivery
         chosen = msgspec.structs.replace(chosen, types=list(dict.fromkeys(chosen.types)))
         hook = Hook(secrets.token_hex(4), _checked_url(url), new_secret(), msgspec.json.encode(chosen).decode())
         if not await self.tenant.webhooks.add(hook, MOST_WEBHOOKS):
