@@ -220,3 +220,11 @@ def test_the_recipe_goes_from_archives_and_a_ranking_to_the_chart(cli, tmp_path)
         by_another_parser(among=DOMAINS[:40])
     )
     assert "<polyline" in (tmp_path / "chart.html").read_text()
+
+
+def test_a_step_between_lists_with_nothing_in_common_is_pointed_out(cli, tmp_path):
+    jobs = [
+        cli("import", write_warc(tmp_path / name, [capture(f"{name}.test", at=f"{month}-15T00:00:00Z")])).stdout.strip()
+        for name, month in zip(("news", "shop"), MONTHS, strict=False)
+    ]
+    assert f"Jobs {jobs[0]} and {jobs[1]} seem to be of different lists" in table(cli, "--series")[1]

@@ -28,6 +28,7 @@ from sitesweep.words import count as counted
 
 JOBS_NAMED = 3  # in a note
 OTHER_SIZE = "its list is far shorter or longer"
+JOBS_COMPARED, NAMES_COMPARED = 20, 30  # a sample, since a page waits for it
 LIKE_SIZES = 4  # a list grows or shrinks less than this many times
 
 
@@ -62,7 +63,22 @@ async def series_in_steps(tenant: Tenant, query: SeriesQuery, seconds: float, ch
             for job in jobs
         ]
     reports, so_far = await count(tenant, (query, choice), wanted, Budget(tenant, seconds))
-    return CountedSeries(None if reports is None else plan.series_of(reports), so_far)
+    series = None if reports is None else plan.series_of(reports)
+    if series and not query.panel and (pair := await _unrelated(tenant, series, pruned)):
+        series.notes.append(
+            f"Jobs {' and '.join(pair)} seem to be of different lists, so the step between them need not mean that "
+            "any site changed. --panel, --label and --job make them comparable."
+        )
+    return CountedSeries(series, so_far)
+
+
+async def _unrelated(tenant: Tenant, series: Series, pruned: set[str]) -> tuple[str, str] | None:
+    """The newest two neighbours whose first names have none in common."""
+    names, labels = {}, list(series.query.labels.items())
+    for job_id in [point.job_id for point in reversed(series.points) if point.job_id not in pruned][:JOBS_COMPARED]:
+        page = await tenant.results.page(Selection(job_id, labels=labels), limit=NAMES_COMPARED)
+        names[job_id] = {result.domain for result in page}
+    return next(((older, newer) for newer, older in pairwise(names) if names[older].isdisjoint(names[newer])), None)
 
 
 async def _kept(tenant: Tenant, query: ReportQuery) -> Report:
