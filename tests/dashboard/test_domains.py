@@ -7,8 +7,10 @@ import pytest
 from loopback.pages import index, urlset
 from loopback.sites import Reply
 from loopback.warcs import capture, write_warc
+from sitesweep.archive import Archive
 from sitesweep.dashboard import domain as domain_page
 from sitesweep.dashboard import domains as domains_page
+from sitesweep.errors import Outage
 from tests.dashboard.reading import links, section, words
 from tests.history.test_import_beside_others import imported
 from tests.rig import page_urls, plain_site, plain_sites
@@ -123,3 +125,29 @@ async def test_matches_are_counted_and_previous_leads_back(rig, sites, client, m
     assert ">3 domains<" in first
     second = await client.page(links(first)["Next"])
     assert links(second)["Previous"] == "/ui/domains?search=s1"
+
+
+@pytest.mark.parametrize(
+    ("pages", "options", "cause"),
+    [
+        (plain_site(HOST), {"max_urls": 2}, "past the sweep's limit on URLs"),
+        (plain_site(HOST), {"sitemaps": "none"}, "The sweep read no sitemaps"),
+        ({"/robots.txt": "User-agent: *\nDisallow: /"}, {}, "Its robots.txt closes it to us"),
+        (DOWN, {}, "The server reported an error"),
+        (plain_site(HOST), {}, None),
+        ({}, {}, None),
+    ],
+)
+async def test_the_urls_page_says_why_a_site_may_have_more(rig, client, pages, options, cause):
+    text = await client.words(f"/ui/domains/{(await rig.visit(pages, **options)).domain}/urls")
+    assert ("Its sitemaps list" in text, "It may have more" in text) == (not cause, bool(cause))
+    assert not cause or cause in text
+
+
+async def test_a_page_that_the_store_fails_has_the_banner(rig, client, monkeypatch):
+    async def away(*arguments):
+        raise Outage("the store is away")
+
+    domain = (await rig.visit({})).domain
+    monkeypatch.setattr(Archive, "record", away)
+    assert "No worker is running" in await client.page(f"/ui/domains/{domain}", 503)

@@ -150,3 +150,49 @@ async def test_a_format_that_is_not_installed_is_not_offered(rig, sites, client,
     assert "Parquet" in await client.page("/ui/domains")
     monkeypatch.setattr(wording, "is_available", lambda name: name != "parquet")
     assert "Parquet" not in await client.page("/ui/domains")
+
+
+async def test_a_job_says_that_it_is_pruned_and_repeats_no_part_as_the_whole(rig, client):
+    domains = plain_sites(rig.sites, 2)
+    path = f"/ui/jobs/{(await rig.sweep(*domains)).job_id}"
+    before = await client.page(path)
+    await rig.sweep(domains[0])
+    await rig.client.prune(1)
+    text = await client.words(path)
+    assert "Some of this job's results have been pruned" in text and "Sweep all again" not in text
+    address, fields = form(before, "Sweep all again")
+    assert "give the list again" in words((await client.submit(address, 409, **fields)).text)
+    export = last_part(await client.press("Export", before, table="urls", format="txt"))
+    await rig.finish(export)
+    assert "Incomplete: some of that job's results" in await client.words(f"/ui/jobs/{export}")
+    await rig.sweep(domains[1])
+    await rig.client.prune(1)
+    text = await client.words(path)
+    assert "This job's results have been pruned" in text and "Export" not in text
+
+
+@pytest.mark.parametrize(
+    ("options", "meaning", "note"),
+    [
+        ({"max_urls": 2}, "read as far as asked", "may list more URLs"),
+        ({"sitemaps": "none"}, "robots.txt read", "no sitemaps"),
+    ],
+)
+async def test_a_job_with_limits_does_not_pass_for_a_whole_read(rig, client, options, meaning, note):
+    page = await client.page(f"/ui/jobs/{(await rig.sweep(*plain_sites(rig.sites, 1), **options)).job_id}")
+    assert f"1 ok: {meaning}" in words(page)
+    export = last_part(await client.press("Export", page, table="urls", format="txt"))
+    await rig.finish(export)
+    assert note in await client.words(f"/ui/jobs/{export}")
+
+
+async def test_a_row_whose_domain_is_kept_is_rejected_only_in_part(client):
+    preview = await client.submit("/ui/lists", domains="http://ann:secret@a.test/\nb.test")
+    assert "1 row rejected, wholly or in part" in words(preview.text)
+
+
+async def test_the_longest_label_can_be_exported_by(rig, client):
+    await rig.sweep("domain,note", f"{plain_sites(rig.sites, 1)[0]},{'x' * 300}", label_columns=["note"])
+    (row,) = await rig.rows("domains")
+    started = await client.submit("/ui/exports", table="urls", format="txt", label=f"note={row['labels']['note']}")
+    assert (await rig.finish(last_part(started))).rows == 3

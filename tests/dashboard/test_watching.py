@@ -72,3 +72,21 @@ async def test_a_sites_activity_counts_each_days_new_urls(client, site, clock): 
         assert "6 new URLs found in 14 days" in words(page)
     assert "is no longer watched" in (await client.press("Stop watching", page)).text
     assert "Nothing is watched" in await client.page("/ui/watching")
+
+
+async def test_a_watched_sites_page_leads_to_the_changes_of_its_sweeps(rig, client, site, clock):  # noqa: F811
+    for rules in ("", "User-agent: GPTBot\nDisallow: /"):
+        await rig.visit({"/robots.txt": rules}, host=HOST)
+    clock.skip(60)
+    await site.start({}, sitemaps="none")
+    page = await client.page(f"/ui/domains/{site.domain}")
+    assert "Its URLs are not watched" in page
+    assert "allowed → blocked GPTBot" in await client.words(links(page)["See what had changed in its last sweep"])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"agent": "Mozilla/5.0 (X11; Linux)"}, {"agent": "GPTBot, CCBot"}, {"label": " =x"}]
+)
+async def test_a_webhook_whose_filter_cannot_work_is_refused(rig, client, fields):
+    await client.submit("/ui/webhooks", 422, url="https://hook.test/", **fields)
+    assert await rig.client.webhooks() == []

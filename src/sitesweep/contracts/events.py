@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from sitesweep.contracts.choices import option
 from sitesweep.contracts.ids import PRINTABLE
-from sitesweep.contracts.jobs import Labels
+from sitesweep.contracts.jobs import ChosenLabels
 from sitesweep.contracts.stored import Shape, Stored
 from sitesweep.errors import Refused
 
@@ -23,7 +23,7 @@ class EventBatch(Stored, kw_only=True):
 
 class FeedFilter(Shape, kw_only=True, forbid_unknown_fields=True):
     types: Annotated[list[EventType], option("Only events of this type.", "TYPE", flag="type")] = []
-    labels: Annotated[Labels, option("Only domains with this label.", "NAME=VALUE", flag="label")] = {}
+    labels: Annotated[ChosenLabels, option("Only domains with this label.", "NAME=VALUE", flag="label")] = {}
     allowed_for: Annotated[
         Annotated[str, Meta(pattern=PRINTABLE, min_length=1, max_length=500)] | None,
         option("Only URLs that the last known robots.txt opens to this crawler.", "AGENT"),

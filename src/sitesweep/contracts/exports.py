@@ -6,7 +6,7 @@ from msgspec import Meta, field
 
 from sitesweep.contracts.choices import option, options_in
 from sitesweep.contracts.ids import PRINTABLE, JobId, Line, Moment
-from sitesweep.contracts.jobs import Labels
+from sitesweep.contracts.jobs import ChosenLabels
 from sitesweep.contracts.records import Outcome
 from sitesweep.contracts.stored import Shape, Stored
 from sitesweep.errors import Refused
@@ -21,7 +21,7 @@ Name = Annotated[str, Meta(pattern=PRINTABLE, max_length=2000)]
 
 
 JobFilter = Annotated[JobId | None, option("This job's results (an id, or `latest`), not each domain's latest.", "JOB")]
-LabelFilter = Annotated[Labels, option("Only domains with this label.", "NAME=VALUE", flag="label")]
+LabelFilter = Annotated[ChosenLabels, option("Only domains with this label.", "NAME=VALUE", flag="label")]
 DomainFilter = Annotated[
     Annotated[list[Name], Meta(max_length=MAX_EXPORT_DOMAINS)] | None,
     option("Only this domain. Can be repeated.", flag="domain"),

@@ -12,6 +12,10 @@ from sitesweep.contracts.stored import Shape, Stored
 Label = tuple[str, str]
 LabelName = Annotated[str, Meta(pattern=r"^[^=\x00-\x1f\x7f]+$(?!\n)", max_length=100)]
 Labels = Annotated[dict[LabelName, Line], Meta(max_length=50)]
+MAX_LABEL_LENGTH = 256  # of a value from a list's column
+ChosenLabels = Annotated[
+    dict[LabelName, Annotated[str, Meta(pattern=PRINTABLE, max_length=MAX_LABEL_LENGTH)]], Meta(max_length=50)
+]
 Pattern = Annotated[str, Meta(pattern=PRINTABLE, min_length=1, max_length=200)]
 WellKnownPath = Annotated[str, Meta(pattern=r"^/?[A-Za-z0-9._~-][A-Za-z0-9._~/-]{0,199}$(?!\n)")]
 
@@ -45,6 +49,11 @@ class JobOptions(Shape, kw_only=True):
         list[WellKnownPath], Meta(max_length=20), option("Also fetch this file: llms.txt, ads.txt, ...", "PATH")
     ] = []
     refetch: Annotated[bool, option("Send no conditional requests.")] = False
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether a site may list URLs that the job does not want."""
+        return self.sitemaps != "all" or bool(self.max_sitemaps or self.max_urls or self.since)
 
 
 class SeedFile(Shape, kw_only=True):

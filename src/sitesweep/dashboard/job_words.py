@@ -7,6 +7,7 @@ import msgspec
 from sitesweep.contracts.exports import Query
 from sitesweep.contracts.jobs import JobOptions
 from sitesweep.contracts.repeats import ALL, REST
+from sitesweep.dashboard.wording import AS_ASKED, OUTCOMES
 from sitesweep.ledger.jobs import Job
 from sitesweep.queries.notes import in_words
 from sitesweep.queries.origins import Origin
@@ -84,6 +85,12 @@ def standing(job: Job) -> tuple[str, str]:
 
 def reads_sitemaps(job: Job) -> bool:
     return bool(job.options.get("sitemaps") != "none")
+
+
+def meaning_of_ok(job: Job) -> str:
+    if not reads_sitemaps(job):
+        return "robots.txt read"
+    return AS_ASKED if msgspec.convert(job.options, JobOptions).is_narrowed else OUTCOMES["ok"]
 
 
 def options(job: Job) -> Iterator[str]:

@@ -17,6 +17,7 @@ from sitesweep.dashboard.pages import PageCall, page, redirect, with_note
 from sitesweep.dashboard.wording import INTERVALS
 from sitesweep.errors import Refused
 from sitesweep.formats.seeds.headers import key_of
+from sitesweep.formats.seeds.values import KEPT
 from sitesweep.pipeline.drafts import PREVIEW_ROWS, Preview
 from sitesweep.words import count
 
@@ -51,8 +52,16 @@ async def take_list(call: PageCall) -> Response:
 @routes.add("GET", "/ui/lists/{id}", restricted=True)
 async def list_page(call: PageCall, id: str, query: Shown) -> Response:
     preview = await call.client.preview_draft(id, _options(query))
+    has_kept_rows = any(row.reason.startswith(KEPT) for row in preview.rejected)
     return await page(
-        call, "list.html", id=id, preview=preview, columns=_columns(preview), chosen=query, rows_read=PREVIEW_ROWS
+        call,
+        "list.html",
+        id=id,
+        preview=preview,
+        has_kept_rows=has_kept_rows,
+        columns=_columns(preview),
+        chosen=query,
+        rows_read=PREVIEW_ROWS,
     )
 
 

@@ -1,5 +1,6 @@
 """What every page shares: its call, its templates and its assets."""
 
+import asyncio
 import hashlib
 import secrets
 from contextlib import suppress
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 _HERE = Path(__file__).parent
 _ASSETS = {"style.css": "text/css", "script.js": "text/javascript", "icon.svg": "image/svg+xml"}
 MAX_NOTE = 600  # characters
+FRAME_SECONDS = 2
 
 T = TypeVar("T")
 
@@ -111,8 +113,9 @@ async def _frame(call: PageCall) -> dict[str, Any]:
 
 async def error_page(error: HttpError, call: PageCall | None) -> Response:
     frame = {}
-    with suppress(Outage):
-        frame = await _frame(call) if call and error.status != 503 else {}
+    with suppress(Outage, TimeoutError):  # the banner needs only the ledger, which may be what is away
+        async with asyncio.timeout(FRAME_SECONDS if error.status == 503 else None):
+            frame = await _frame(call) if call else {}
     return _render(
         "error.html", error.status, call, heading=HTTPStatus(error.status).phrase, problem=str(error), **frame
     )

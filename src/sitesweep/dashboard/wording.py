@@ -1,6 +1,7 @@
 """Codes, in the words of someone who has not read the docs."""
 
 from sitesweep.contracts.imports import PASSED_OVER as PASSED_OVER
+from sitesweep.contracts.records import Record
 from sitesweep.formats.catalogue import advice_for as advice_for
 from sitesweep.queries import tables
 from sitesweep.queries.writers.formats import is_available
@@ -38,6 +39,7 @@ REASONS = {
 }
 SEVERITY_TONES = {"error": "failed", "warning": "partial", "notice": "unknown"}
 OUTCOMES = {"ok": "read in full", "partial": "read in part", "failed": "not reached"}
+AS_ASKED = "read as far as asked"  # `ok`, under options that leave sitemaps or URLs out
 ROBOTS = {
     "html": "The site serves a web page in place of a robots.txt, so it has no rules.",
     "missing": "The site has no robots.txt, so it has no rules.",
@@ -114,6 +116,13 @@ INTERVALS = {"1m": "a minute", "5m": "5 minutes", "1h": "an hour", "1d": "a day"
 
 def formats() -> dict[str, str]:
     return {name: words for name, words in _FORMATS.items() if is_available(name)}
+
+
+def how_far_read(record: Record) -> str:
+    if record.outcome == "ok" and not record.sitemaps:
+        return "robots.txt only"
+    is_narrowed = any(each.skipped in ("pattern", "since", "max-sitemaps", "max-urls") for each in record.sitemaps)
+    return AS_ASKED if record.outcome == "ok" and is_narrowed else OUTCOMES[record.outcome]
 
 
 def cause(code: str) -> str:

@@ -31,8 +31,7 @@ from sitesweep.ledger.visits import VisitState
 from sitesweep.pipeline.committing import commit_visits
 from sitesweep.pipeline.jobs import Caller, new_request
 from sitesweep.pipeline.uploads import content_key
-from sitesweep.queries.jobs import find_job, has_lost_results
-from sitesweep.queries.report.kept import is_pruned
+from sitesweep.queries.jobs import find_job, has_lost_results, is_pruned
 from sitesweep.tenant import Tenant
 
 PART_SIZE = 2500

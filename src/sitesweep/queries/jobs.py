@@ -1,6 +1,7 @@
 """Finding a job by the name that a user gives."""
 
 from sitesweep.advice import suggest
+from sitesweep.contracts import keys
 from sitesweep.contracts.ids import is_job_id
 from sitesweep.errors import NotFound
 from sitesweep.ledger.jobs import Job
@@ -32,6 +33,11 @@ async def sweep_id(tenant: Tenant, name: str | None) -> str | None:
     if await has_lost_results(tenant, job):
         raise NotFound(f"the results of job {job.job_id} have been pruned or forgotten")
     return job.job_id
+
+
+async def is_pruned(tenant: Tenant, job_id: str) -> bool:
+    """Wholly or in part."""
+    return await tenant.store.head(keys.job_summary(job_id)) is not None
 
 
 async def has_lost_results(tenant: Tenant, job: Job) -> bool:

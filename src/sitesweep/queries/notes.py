@@ -5,9 +5,13 @@ Tables count these as they go. An export job keeps the counts as its `skipped`.
 
 from collections.abc import Iterator, Mapping
 
+import msgspec
+
 from sitesweep.contracts.exports import Query
+from sitesweep.contracts.jobs import JobOptions
 from sitesweep.formats.robots.work import MATCHING_LIMIT
 from sitesweep.ledger.results import Selection
+from sitesweep.queries.jobs import is_pruned
 from sitesweep.tenant import Tenant
 from sitesweep.words import count
 
@@ -22,6 +26,9 @@ PRUNED_HISTORY = "pruned-history"
 CUT_SHORT = "cut-short"
 UNKNOWN_RULES = "unknown-rules"
 TOO_MANY_RULES = "too-many-rules"
+PRUNED_JOB = "pruned-job"
+NO_SITEMAPS = "no-sitemaps"
+NARROWED = "narrowed"
 
 
 async def selection_notes(tenant: Tenant, query: Query) -> dict[str, int]:
@@ -31,6 +38,11 @@ async def selection_notes(tenant: Tenant, query: Query) -> dict[str, int]:
         named = Selection(selection.job_id, selection.domains)
         found = sum([len(page) async for page in tenant.results.pages(named)])
         notes[NOT_COLLECTED] = max(len(selection.domains or ()) - found, len(set(query.domains)) * (not found))
+    if query.job and await is_pruned(tenant, query.job):
+        notes[PRUNED_JOB] = 1
+    if query.job and query.table == "urls" and (job := await tenant.jobs.get(query.job)):
+        options = msgspec.convert(job.options, JobOptions)
+        notes[NO_SITEMAPS if options.sitemaps == "none" else NARROWED] = int(options.is_narrowed)
     return notes
 
 
@@ -49,6 +61,12 @@ def in_words(notes: Mapping[str, int], query: Query) -> Iterator[str]:
         chosen += [f"the {name} {value}" for name in ("outcome", "reason") if (value := getattr(query, name))]
         cause = f"no domain here has {' and '.join(chosen)}" if chosen else "it covers no collected domain"
         yield f"The table is empty because {cause}."
+    if notes.get(PRUNED_JOB):
+        yield "Incomplete: some of that job's results have been pruned."
+    if notes.get(NO_SITEMAPS):
+        yield "That job read no sitemaps, so it knows no URLs."
+    if notes.get(NARROWED):
+        yield "That job had limits on what it read, so its sites may list more URLs."
     if number := notes.get(NOT_WATCHED):
         yield f"Not watched: {number:,} of the named domains."
     if notes.get(NO_WATCH):

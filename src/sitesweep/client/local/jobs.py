@@ -9,9 +9,10 @@ from sitesweep.contracts.audits import AuditQuery
 from sitesweep.contracts.exports import Query
 from sitesweep.errors import NotFound
 from sitesweep.ledger.jobs import Job
+from sitesweep.ledger.results import Selection
 from sitesweep.pipeline.exports import finished_export, request_audit, request_export
 from sitesweep.pipeline.jobs import cancel
-from sitesweep.queries.jobs import find_job
+from sitesweep.queries.jobs import find_job, is_pruned
 from sitesweep.queries.origins import Origin, origin_of
 from sitesweep.queries.views import JobView, job_view
 
@@ -47,6 +48,12 @@ class JobCalls(Calls):
 
     async def job_details(self, job: Job, *, with_reasons: bool) -> JobView:
         return await job_view(self.tenant, job, with_rows=True, with_reasons=with_reasons)
+
+    async def job_is_pruned(self, job: Job) -> bool:
+        return job.kind == "sweep" and job.state != "running" and await is_pruned(self.tenant, job.job_id)
+
+    async def job_has_results(self, job: Job) -> bool:
+        return bool(await self.tenant.results.page(Selection(job.job_id), limit=1))
 
     async def job_origin(self, job: Job) -> Origin:
         return await origin_of(self.tenant, job)

@@ -22,7 +22,7 @@ from sitesweep.pipeline.orchestrator import orchestrate, plan_files, plan_prefix
 from sitesweep.pipeline.resweep import domains_of, sweep_again, unread_files, unswept
 from sitesweep.pipeline.watch_list import Added
 from sitesweep.ports import StoredObject
-from sitesweep.queries.jobs import find_job
+from sitesweep.queries.jobs import find_job, is_pruned
 from sitesweep.seen import Seen
 
 MOST_AGAIN = 250_000  # they are listed within the request
@@ -81,6 +81,10 @@ class SweepCalls(Calls):
         if not domain and getattr(job.domains, "pending" if outcome == REST else outcome or "total") > MOST_AGAIN:
             raise TooLarge(
                 f"up to {MOST_AGAIN:,} domains can be swept again from here; export them, and upload that list"
+            )
+        if not domain and outcome not in ("dead", REST) and await is_pruned(tenant, job.job_id):
+            raise Conflict(
+                "results of this job have been pruned, so its domains are not all known; give the list again"
             )
         repeat, held = Repeat(job.job_id, domain or outcome or ALL), await tenant.files.held()
         if twin := await repeated_job(tenant, self.caller) or await tenant.jobs.get(held.get(repeat.key, "")):

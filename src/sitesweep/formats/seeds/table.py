@@ -10,6 +10,7 @@ from sitesweep.formats.seeds import cells as cell_text
 from sitesweep.formats.seeds.columns import Layout, choose_layout
 from sitesweep.formats.seeds.headers import find_header, is_comment, names_the_sites
 from sitesweep.formats.seeds.values import (
+    KEPT,
     Choice,
     NoDomainsError,
     Rejected,
@@ -28,7 +29,7 @@ MAX_COLUMNS = 16_384
 MAX_LABEL_LENGTH = 256
 
 _ONE_COLUMN = Layout([0], False, None, {})
-_PASSWORD = "the domain is kept, but a user name or password in a URL is never sent"
+_PASSWORD = f"{KEPT} a user name or password in a URL is never sent"
 _MISREAD = "the file is not UTF-8, so this name may be misread; save the file as UTF-8"
 
 
@@ -191,7 +192,7 @@ def read_row(cells: list[str], layout: Layout, position: str, code_page: bool) -
             if listed:
                 sitemaps = tuple(dict.fromkeys(sitemaps + cell_text.listed_sitemaps(listed, domain)))
         except ValueError as error:
-            yield Rejected(position, shown(listed), f"the domain is kept, but this is not a sitemap's URL: {error}")
+            yield Rejected(position, shown(listed), f"{KEPT} this is not a sitemap's URL: {error}")
         for url in (name, listed):
             if "@" in url and "://" in url and "@" in split_authority(url)[1]:
                 yield Rejected(position, shown(url), _PASSWORD)

@@ -19,6 +19,9 @@ class Seed(msgspec.Struct):
     sitemaps: tuple[str, ...] = ()
 
 
+KEPT = "the domain is kept, but"
+
+
 class Rejected(msgspec.Struct):
     position: str
     value: str

@@ -10,6 +10,7 @@ from sitesweep.contracts.reports import JobFigures, Report, ReportQuery, Tally
 from sitesweep.contracts.stored import dump, parse
 from sitesweep.errors import Damaged
 from sitesweep.queries.agents import AgentSet
+from sitesweep.queries.jobs import is_pruned
 from sitesweep.queries.report.counting import Budget, Wanted, count
 from sitesweep.queries.report.groups import MAX_BREAKDOWNS, NONE, OTHERS
 from sitesweep.tenant import Tenant
@@ -17,11 +18,6 @@ from sitesweep.tenant import Tenant
 
 class NotKept(Exception):
     """Says what the kept figures lack."""
-
-
-async def is_pruned(tenant: Tenant, job_id: str) -> bool:
-    """Wholly or in part."""
-    return await tenant.store.head(keys.job_summary(job_id)) is not None
 
 
 async def keep_figures(tenant: Tenant, job_id: str, budget: Budget) -> bool:

@@ -8,10 +8,10 @@ from msgspec import structs
 from sitesweep.contracts.reports import Report, ReportQuery
 from sitesweep.errors import Refused
 from sitesweep.ledger.visits import REMOVALS
-from sitesweep.queries.jobs import find_job, sweep_id
+from sitesweep.queries.jobs import find_job, is_pruned, sweep_id
 from sitesweep.queries.report.counting import Budget, Wanted, count, stamp_of
 from sitesweep.queries.report.groups import NONE
-from sitesweep.queries.report.kept import NotKept, is_pruned, kept_report
+from sitesweep.queries.report.kept import NotKept, kept_report
 from sitesweep.tenant import Tenant
 
 

@@ -5,7 +5,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from sitesweep import clock
+from sitesweep.collect.carry import is_unseen
 from sitesweep.contracts.exports import Query
+from sitesweep.contracts.records import Record
 from sitesweep.ledger.results import Result
 from sitesweep.queries.rows import UrlColumns, UrlRow
 from sitesweep.queries.urls import load_source, page_reads, url_rows
@@ -23,6 +25,16 @@ class FoundUrls(NamedTuple):
     place: Place | None  # where to go on from; None at the end
     total: int  # that its sitemaps list
     is_carried: bool  # some are from earlier reads
+    unseen: list[str]  # why the site may list more, as codes
+
+
+def _why_unseen(record: Record) -> list[str]:
+    if not record.sitemaps:
+        return [record.reason or "sitemaps-none"]
+    # A guess that failed matters only while no sitemap has been found.
+    counted = (each for each in record.sitemaps if not (each.is_missed_guess and record.sitemap_count))
+    causes = (each.skipped or each.fault or "not-read" for each in counted if is_unseen(each))
+    return list(dict.fromkeys(filter(None, [record.robots_fetch.fault, *causes])))
 
 
 async def find_urls(
@@ -34,7 +46,8 @@ async def find_urls(
 
     def found(place: Place | None) -> FoundUrls:
         total = sum(max(read.url_count for read in reads) for reads in sitemaps)
-        return FoundUrls(result, rows, place, total, carried and any(each.has_pages for each in record.carried))
+        is_carried = carried and any(each.has_pages for each in record.carried)
+        return FoundUrls(result, rows, place, total, is_carried, _why_unseen(record))
 
     for number, reads in enumerate(sitemaps[start.sitemap :], start.sitemap):
         first, at = start.entry if number == start.sitemap else 0, 0
