@@ -140,7 +140,7 @@ async def test_matches_are_counted_and_previous_leads_back(rig, sites, client, m
 )
 async def test_the_urls_page_says_why_a_site_may_have_more(rig, client, pages, options, cause):
     text = await client.words(f"/ui/domains/{(await rig.visit(pages, **options)).domain}/urls")
-    assert ("Its sitemaps list" in text, "It may have more" in text) == (not cause, bool(cause))
+    assert ("Its sitemaps list" in text, "may have more" in text) == (not cause, bool(cause))
     assert not cause or cause in text
 
 
