@@ -49,4 +49,4 @@ async def publish(rig, events, domain="paper.web.test", labels=()):
     await rig.client.watch([Listing(domain, list(labels))], WatchOptions())
     watch = (await rig.tenant.watches.named([domain]))[domain]
     row = EventRow(len(events), 0, msgspec.json.encode(events).decode())
-    assert await rig.tenant.watches.finish_polls([PollEnd(watch, None, None, [row])])
+    assert await rig.tenant.watches.finish_polls([PollEnd(watch, 2**53 - 1, None, [row])])
