@@ -135,9 +135,12 @@ def test_what_the_archive_did_not_see_whole_is_unknown(cli, tmp_path):
     allowed = [capture("empty.test"), capture("none.test", status=204, headers={"Transfer-Encoding": "chunked"})]
     cli("import", write_warc(tmp_path / "crawl.warc", [*blocked, *unknown, *allowed]))
     assert verdicts(cli) == {
-        domain.decode(): verdict
-        for verdict, records in {"unknown": unknown, "blocked": blocked, "allowed": allowed}.items()
-        for domain in re.findall(rb"URI: https://([^/]+?)\.?/", b"".join(records))
+        **{f"{name}.test": "unknown" for name in ("flip", "www.flip", "cookie", "length", "segment", "range", "head")},
+        **{f"{name}.test": "unknown" for name in ("stranger", "unchanged", "packed", "identity", "chunks")},
+        **{f"{name}.test": "unknown" for name in ("changed", "refuses")},
+        **{f"{name}.test": "blocked" for name in ("long", "earlier", "dot", "wget", "headless", "lf")},
+        **{f"{name}.test": "blocked" for name in ("forwards", "spelled")},
+        **{f"{name}.test": "allowed" for name in ("empty", "none")},
     }
     assert not skipped(cli)
 

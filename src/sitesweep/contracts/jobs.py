@@ -8,11 +8,11 @@ from msgspec import Meta
 from sitesweep.contracts.choices import option
 from sitesweep.contracts.ids import PRINTABLE, Line, Moment
 from sitesweep.contracts.stored import Shape, Stored
+from sitesweep.formats.labels import MAX_LABEL_LENGTH
 
 Label = tuple[str, str]
 LabelName = Annotated[str, Meta(pattern=r"^[^=\x00-\x1f\x7f]+$(?!\n)", max_length=100)]
 Labels = Annotated[dict[LabelName, Line], Meta(max_length=50)]
-MAX_LABEL_LENGTH = 256  # of a value from a list's column
 ChosenLabels = Annotated[
     dict[LabelName, Annotated[str, Meta(pattern=PRINTABLE, max_length=MAX_LABEL_LENGTH)]], Meta(max_length=50)
 ]

@@ -66,6 +66,10 @@ class SitemapFetch(Fetch, kw_only=True):
         return self.was_read and self.fault is None and self.skipped is None
 
     @property
+    def is_skipped_by_option(self) -> bool:
+        return self.skipped in ("pattern", "since", "max-sitemaps", "max-urls")
+
+    @property
     def is_refused_guess(self) -> bool:
         """Whether it was guessed, and the site would not say if it is there."""
         is_refusal = self.status == 202 or ((self.status or 0) >= 400 and not means_no_file(self.status))

@@ -40,11 +40,7 @@ async def job_page(call: PageCall, id: str, query: Asked) -> Response:
     client, found = call.client, await call.client.job(id)
     with_reasons = call.is_refresh or query.reasons or found.domains.partial + found.domains.failed <= REASONS_AT_ONCE
     job = await client.job_details(found, with_reasons=with_reasons)
-    depths, is_pruned, moment = dict.fromkeys(QUEUES), False, clock.now()
-    with suppress(Outage):  # the rest of the page needs only the ledger
-        depths = await client.queue_depths()
-    with suppress(Outage):
-        is_pruned = await client.job_is_pruned(job)
+    moment = clock.now()
     values = {
         "job": job,
         "is_counting": not with_reasons,
@@ -53,6 +49,11 @@ async def job_page(call: PageCall, id: str, query: Asked) -> Response:
     }
     if job.kind == "export":
         return await page(call, "export.html", **values)
+    depths, is_pruned = dict.fromkeys(QUEUES), False
+    with suppress(Outage):  # the rest of the page needs only the ledger
+        depths = await client.queue_depths()
+    with suppress(Outage):
+        is_pruned = await client.job_is_pruned(job)
     values |= {"is_pruned": is_pruned, "has_results": await client.job_has_results(job)}
     pace = pace_of(job, await client.job_pace(job), moment)
     return await page(call, "job.html", depths=depths, pace=pace, most_files=MAX_TROUBLED_FILES, **values)

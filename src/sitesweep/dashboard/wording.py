@@ -121,7 +121,7 @@ def formats() -> dict[str, str]:
 def how_far_read(record: Record) -> str:
     if record.outcome == "ok" and not record.sitemaps:
         return "robots.txt only"
-    is_narrowed = any(each.skipped in ("pattern", "since", "max-sitemaps", "max-urls") for each in record.sitemaps)
+    is_narrowed = any(each.is_skipped_by_option for each in record.sitemaps)
     return AS_ASKED if record.outcome == "ok" and is_narrowed else OUTCOMES[record.outcome]
 
 

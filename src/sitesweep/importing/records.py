@@ -43,7 +43,8 @@ def read_records(file: BinaryIO, read: Callable[[WarcRecord], T]) -> Iterator[T 
                     counted = True
                     yield Damage(last)
             if not counted:
-                yield from [Damage(last, is_final=True)] * _is_cut_short(file, last)
+                if _is_cut_short(file, last):
+                    yield Damage(last, is_final=True)
                 return
             start = _next_start(file, max(start, last) + 1)  # a wrong length may have taken in all the rest
         except OSError as error:

@@ -40,7 +40,11 @@ async def is_pruned(tenant: Tenant, job_id: str) -> bool:
     return await tenant.store.head(keys.job_summary(job_id)) is not None
 
 
+async def has_results(tenant: Tenant, job: Job) -> bool:
+    return bool(await tenant.results.page(Selection(job.job_id), limit=1))
+
+
 async def has_lost_results(tenant: Tenant, job: Job) -> bool:
     """Whether it had results, and none is left."""
     had_results = job.domains.ok or job.domains.partial or job.domains.failed
-    return bool(had_results) and not await tenant.results.page(Selection(job.job_id), limit=1)
+    return bool(had_results) and not await has_results(tenant, job)

@@ -15,8 +15,6 @@ INDEX_WAITS = 5  # times that of its busiest child, whose successor it will anno
 EARLY = 0.1  # the share of its wait by which a file may be read early, along with others
 ROBOTS = "robots"  # the name of its timer
 
-_SKIPPED_BY_OPTION = ("pattern", "since", "max-sitemaps", "max-urls")
-
 
 class Plan:
     def __init__(self, state: WatchState, schedule: Schedule, options: WatchOptions) -> None:
@@ -50,7 +48,7 @@ class Plan:
 
     def _wait(self, file: WatchedFile, site_newest: float, at_most: float) -> float:
         fetch, timer = file.fetch, self.timer(file.fetch.url, file.fetch)
-        if fetch.skipped in _SKIPPED_BY_OPTION or not (fetch.fetched_at or fetch.skipped):
+        if fetch.is_skipped_by_option or not (fetch.fetched_at or fetch.skipped):
             return math.inf
         week_ago, is_superseded = timer.read_at - WEEK, file.newest < site_newest
         if fetch.skipped:

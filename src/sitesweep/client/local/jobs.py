@@ -9,10 +9,9 @@ from sitesweep.contracts.audits import AuditQuery
 from sitesweep.contracts.exports import Query
 from sitesweep.errors import NotFound
 from sitesweep.ledger.jobs import Job
-from sitesweep.ledger.results import Selection
 from sitesweep.pipeline.exports import finished_export, request_audit, request_export
 from sitesweep.pipeline.jobs import cancel
-from sitesweep.queries.jobs import find_job, is_pruned
+from sitesweep.queries.jobs import find_job, has_results, is_pruned
 from sitesweep.queries.origins import Origin, origin_of
 from sitesweep.queries.views import JobView, job_view
 
@@ -50,10 +49,10 @@ class JobCalls(Calls):
         return await job_view(self.tenant, job, with_rows=True, with_reasons=with_reasons)
 
     async def job_is_pruned(self, job: Job) -> bool:
-        return job.kind == "sweep" and job.state != "running" and await is_pruned(self.tenant, job.job_id)
+        return job.state != "running" and await is_pruned(self.tenant, job.job_id)
 
     async def job_has_results(self, job: Job) -> bool:
-        return bool(await self.tenant.results.page(Selection(job.job_id), limit=1))
+        return await has_results(self.tenant, job)
 
     async def job_origin(self, job: Job) -> Origin:
         return await origin_of(self.tenant, job)

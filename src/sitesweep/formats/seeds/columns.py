@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 
+from sitesweep.formats.labels import MAX_LABEL_NAME_LENGTH
 from sitesweep.formats.seeds import headers
 from sitesweep.formats.seeds.cells import (
     first_domain,
@@ -25,8 +26,6 @@ from sitesweep.formats.seeds.values import (
     printable,
     shown,
 )
-
-MAX_LABEL_NAME_LENGTH = 64
 
 
 class Layout(msgspec.Struct):

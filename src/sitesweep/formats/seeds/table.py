@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from sitesweep.formats.domains import is_plain_domain, parse_domain, split_authority
+from sitesweep.formats.labels import MAX_LABEL_LENGTH
 from sitesweep.formats.passwords import masked_bytes
 from sitesweep.formats.seeds import cells as cell_text
 from sitesweep.formats.seeds.columns import Layout, choose_layout
@@ -26,7 +27,6 @@ from sitesweep.formats.seeds.values import (
 SAMPLE_ROWS = 1000
 SAMPLE_CHARACTERS = 500_000
 MAX_COLUMNS = 16_384
-MAX_LABEL_LENGTH = 256
 
 _ONE_COLUMN = Layout([0], False, None, {})
 _PASSWORD = f"{KEPT} a user name or password in a URL is never sent"
@@ -117,10 +117,8 @@ def _labels(cells: list[str], layout: Layout) -> dict[str, str]:
     for name, index in layout.labels.items():
         if value := printable(cells[index]):
             if name == "rank" and not (value.isascii() and value.isdigit()):
-                value = (
-                    cell_text.whole_number(cell_text.without_grouping(value) if layout.may_group_ranks else value)
-                    or value
-                )
+                ungrouped = cell_text.without_grouping(value) if layout.may_group_ranks else value
+                value = cell_text.whole_number(ungrouped) or value
             if "@" in value:
                 value = masked_bytes(value.encode()).decode()
             labels[name] = value[:MAX_LABEL_LENGTH]
