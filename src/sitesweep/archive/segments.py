@@ -20,7 +20,7 @@ ITEM_BYTES = 2 * 2**20  # of one visit's bodies; the rest are objects of their o
 # A larger body is an object of its own, which sweeps share: to keep a copy of it for a month costs as much as a put.
 BODY_BYTES = 256 * 2**10
 
-_PRINTABLE = bytes(range(0x21, 0x7F))
+_PRINTABLE = bytes(range(0x21, 0x7F)).decode()  # `quote` would filter bytes on every call
 
 
 class Location(NamedTuple):

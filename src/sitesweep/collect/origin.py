@@ -70,9 +70,8 @@ class OriginFinder:
         return Candidate(url, await self._fetcher.attempt(url, self._limit, self._earlier))
 
     async def _retried(self, first: Candidate) -> Candidate:
-        return first._replace(
-            result=await self._fetcher.fetch(first.url, self._limit, self._earlier, first=first.result)
-        )
+        result = await self._fetcher.fetch(first.url, self._limit, self._earlier, first=first.result)
+        return Candidate(first.url, result)
 
     def _choose(self, chosen: Candidate, other: Candidate) -> Candidate:
         self.tried.append(other.result.describe(Fetch(url=other.url)))

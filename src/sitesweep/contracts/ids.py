@@ -49,4 +49,4 @@ def to_ms(moment: datetime) -> int:
 
 def utc_text(moment: datetime) -> str:
     """The form that tables use for times: 2026-03-01T10:00:00Z."""
-    return moment.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z"
+    return moment.astimezone(UTC).isoformat()[:19] + "Z"

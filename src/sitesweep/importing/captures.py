@@ -27,6 +27,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS others (url, file, position);
 """
 _COLUMNS = ", ".join(Capture._fields)
+_ADD = f"INSERT INTO captures (site, target, {_COLUMNS}) VALUES ({'?, ' * 9}?)"
 _OF_URL = f"SELECT rowid, {_COLUMNS} FROM captures WHERE url = ?"
 # A revisit whose body is nowhere still shows that the site no longer has that of an older capture.
 _IS_PASSING = (
@@ -62,7 +63,7 @@ class Captures:
 
     def add(self, capture: Capture, site: str | None = None) -> None:
         target = without_dot(redirect_of(capture.result())) or None if capture.location else None
-        self._run(f"INSERT INTO captures (site, target, {_COLUMNS}) VALUES ({'?, ' * 9}?)", (site, target, *capture))
+        self._run(_ADD, (site, target, *capture))
 
     def add_other(self, url: str, file: int, position: int) -> None:
         self._run("INSERT INTO others VALUES (?, ?, ?)", (url, file, position))

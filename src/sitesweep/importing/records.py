@@ -65,13 +65,14 @@ def record_at(file: BinaryIO, position: int, read: Callable[[WarcRecord], T]) ->
 
 
 def _whole(record: WarcRecord, read: Callable[[WarcRecord], T]) -> T:
-    if "Content-Length" not in record.headers or record.record_type in _NO_TYPE:
+    fields, size = record.headers, record.content_length
+    if not (size or "Content-Length" in fields) or record.record_type in _NO_TYPE:
         raise BadRecord
-    if len(record.headers.get_multiple("WARC-Type")) > 1:
+    if len(fields.get_multiple("WARC-Type")) > 1:
         raise OSError("a head that broke off runs into the next record's")
     found = read(record)
     record.consume()
-    if record.reader.tell() < record.content_length:
+    if record.reader.tell() < size:
         raise BadRecord
     return found
 

@@ -85,7 +85,7 @@ def _time_of(record: WarcRecord) -> int:
         moment = datetime.fromisoformat(record.headers.get("WARC-Date") or "")
     except ValueError:
         raise BadRecord from None
-    at, now = to_ms(moment.replace(tzinfo=moment.tzinfo or UTC)), clock.now_ms()
+    at, now = to_ms(moment if moment.tzinfo else moment.replace(tzinfo=UTC)), clock.now_ms()
     if not 0 < at < now + CLOCK_ERROR_MS:
         raise BadRecord
     return min(at, now)
