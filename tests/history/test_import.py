@@ -91,6 +91,17 @@ def test_of_several_captures_the_newest_final_answer_counts(cli, tmp_path):
     }
 
 
+def test_small_and_large_captures_are_all_kept_in_their_order(cli, tmp_path):
+    padding, names = "# padding\n" * 4000, [f"s{number}.test" for number in range(333)]
+    records = [capture(name, SHUT + padding * (number % 150 == 0)) for number, name in enumerate(names)]
+    # Of two in the same second, the later in the file counts.
+    records += [capture("a.test", SHUT), capture("a.test", OPEN + padding)]
+    records += [capture("b.test", SHUT + padding), capture("b.test", OPEN)]
+    write_warc(tmp_path / "crawl/1.warc.gz", records)
+    cli("import", "crawl")
+    assert verdicts(cli) == {**dict.fromkeys(names, "blocked"), "a.test": "allowed", "b.test": "allowed"}
+
+
 def test_what_the_archive_did_not_see_whole_is_unknown(cli, tmp_path):
     start, fields = "User-agent: *\nDisallow: /admin\n", {"WARC-Date": JANUARY, "Content-Type": "application/http"}
 

@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -14,6 +15,8 @@ from sitesweep.collect.target import twin_of
 from sitesweep.contracts.jobs import Label, Listing
 from sitesweep.errors import Conflict, Outage
 from sitesweep.importing.responses import Capture, without_dot
+
+SMALL_BODY = 32 * 2**10  # only these wait in memory, to be written or read many at a time
 
 _SCHEMA = """
     PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -16000; BEGIN EXCLUSIVE;
@@ -39,6 +42,7 @@ _IS_PASSING = (
 class Captures:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database, self._run = database, database.execute
+        self._expected: dict[str, list[Any]] = {}  # rows, by URL
         self.counts = Counter(dict(self._run("SELECT name, amount FROM counts")))
 
     def is_done(self, step: str) -> bool:
@@ -61,9 +65,9 @@ class Captures:
         found = self._run("SELECT 1 FROM listed WHERE domain IN (?, ?)", (domain, twin_of(domain)))
         return found.fetchone() is not None
 
-    def add(self, capture: Capture, site: str | None = None) -> None:
-        target = without_dot(redirect_of(capture.result())) or None if capture.location else None
-        self._run(_ADD, (site, target, *capture))
+    def add(self, *found: tuple[Capture, str | None]) -> None:
+        """Each comes with the site whose own robots.txt it is, if any."""
+        self._database.executemany(_ADD, [(site, _target_of(capture), *capture) for capture, site in found])
 
     def add_other(self, url: str, file: int, position: int) -> None:
         self._run("INSERT INTO others VALUES (?, ?, ?)", (url, file, position))
@@ -123,12 +127,22 @@ class Captures:
     def days_spanned(self) -> int:
         return int(self._run("SELECT (max(at) - min(at)) / 86400000 FROM captures").fetchone()[0])
 
+    def expect(self, urls: Sequence[str]) -> None:
+        """Read in one query those that have a single, small capture, as most have."""
+        rows = self._run(
+            f"SELECT rowid, {_COLUMNS} FROM captures WHERE url IN ({', '.join('?' * len(urls))})"
+            f" GROUP BY url HAVING count(*) = 1 AND length(body) <= {SMALL_BODY}",
+            urls,
+        )
+        self._expected = {row[1]: [row] for row in rows}
+
     def best(self, url: str, near: int, used: set[int]) -> Capture | None:
         """Of a URL's captures that are not `used`, the nearest in time, which it adds to those.
 
         As in a live visit, a final answer outranks a fault that passes.
         """
-        rows = self._run(f"{_OF_URL} LIMIT 2", (url := without_dot(url),)).fetchall()
+        url = without_dot(url)
+        rows = self._expected.get(url) or self._run(f"{_OF_URL} LIMIT 2", (url,)).fetchall()
         if len(rows) > 1:  # seldom so, and a sort costs as much as the rest
             order = f"ORDER BY {_IS_PASSING}, abs(at - ?), rowid DESC LIMIT ?"
             rows = self._run(f"{_OF_URL} {order}", (url, near, len(used) + 1)).fetchall()
@@ -137,6 +151,10 @@ class Captures:
                 used.add(number)
                 return Capture(*fields)
         return None
+
+
+def _target_of(capture: Capture) -> str | None:
+    return without_dot(redirect_of(capture.result())) or None if capture.location else None
 
 
 @contextmanager

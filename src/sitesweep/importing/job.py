@@ -13,6 +13,7 @@ import msgspec
 from sitesweep.archive import READS_AT_ONCE, VISITS_IN_A_SEGMENT, VisitWriter
 from sitesweep.client.inputs import SeedInput
 from sitesweep.collect.limits.memory import MemoryBudget, MemoryShare
+from sitesweep.collect.origin import robots_url
 from sitesweep.collect.visit import VisitInput
 from sitesweep.contracts import keys
 from sitesweep.contracts.imports import JOB_PREFIX, UNCAPTURED
@@ -182,6 +183,7 @@ class _Import:
             await tenant.holds.wait_for(*held)
         awaited = {domain: states[domain] for domain in domains if states[domain].state == "pending"}
         tenant.archive.expect((domain, own.previous_job) for domain, own in awaited.items() if own.previous_job)
+        self._captures.expect([robots_url("https", domain) for domain in awaited])
         with ExitStack() as stack:
             writers = {domain: stack.enter_context(await tenant.archive.writer(domain)) for domain in awaited}
             waiting = iter(awaited.items())

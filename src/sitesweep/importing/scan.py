@@ -18,13 +18,14 @@ from sitesweep.errors import Refused
 from sitesweep.formats.domains import is_plain_domain
 from sitesweep.formats.seeds import Seed, SeedFileError, read_seeds
 from sitesweep.formats.urls import request_url
-from sitesweep.importing.captures import Captures
+from sitesweep.importing.captures import SMALL_BODY, Captures
 from sitesweep.importing.files import WarcFile
 from sitesweep.importing.listener import Listener
 from sitesweep.importing.records import BadRecord, Damage, read_records, record_at
 from sitesweep.importing.responses import Capture, capture_of, without_dot
 from sitesweep.pipeline.split import ROWS_PER_YIELD, path_labels
 
+ADDED_AT_ONCE = 100
 COMMIT_SECONDS = 2
 DAMAGE_TOLD = 20
 MAX_URL_LENGTH = 8192
@@ -89,19 +90,23 @@ class Scan:
     async def _read_file(
         self, number: int, read: Callable[[WarcRecord], _Kept | _Other | None], done_bytes: int, total_bytes: int
     ) -> None:
-        captures, file = self._captures, self._files[number]
+        captures, file, kept = self._captures, self._files[number], list[_Kept]()
         with open(file.path, "rb") as stream:
             for step, found in enumerate(read_records(stream, read)):
                 if isinstance(found, _Other):
                     captures.add_other(found.url, number, found.position)
                     captures.counts[found.cause] += 1
                 elif isinstance(found, _Kept):
-                    captures.add(*found)
+                    kept.append(found)
+                    if len(kept) == ADDED_AT_ONCE or len(found.capture.body or b"") > SMALL_BODY:
+                        captures.add(*kept)
+                        kept.clear()
                 elif found:
                     self._note_damage(file, found)
                 if step % ROWS_PER_YIELD == 0:
                     self._listener.reading(done_bytes + stream.tell(), total_bytes)
                     await asyncio.sleep(0)
+        captures.add(*kept)
 
     def _sort(self, only_listed: bool, record: WarcRecord) -> _Kept | _Other | None:
         if not (url := _url_of(record)):
@@ -131,7 +136,7 @@ class Scan:
                     # A file that was gzipped as a whole has no positions.
                     for found in read_records(stream, partial(self._target, lost)) if lost else ():
                         if isinstance(found, Capture):
-                            self._captures.add(found)
+                            self._captures.add((found, None))
                 await asyncio.sleep(0)
             if not has_found:
                 return
@@ -139,7 +144,7 @@ class Scan:
     def _read_at(self, stream: BinaryIO, position: int, url: str) -> bool:
         found = record_at(stream, position, partial(self._target, {url}))
         if found:
-            self._captures.add(found)
+            self._captures.add((found, None))
         return found is not None
 
     def _target(self, wanted: set[str], record: WarcRecord) -> Capture | None:

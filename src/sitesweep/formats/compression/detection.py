@@ -13,7 +13,7 @@ _SHORT_HEAD = 512
 _PADDING = b" \t\r\n\xef\xbb\xbf"
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 # Without NUL, which UTF-16 and padded files are full of.
-_CONTROL = rb"[\x01-\x08\x0e-\x19\x1c-\x1f]"
+_CONTROLS = bytes([*range(0x01, 0x09), *range(0x0E, 0x1A), *range(0x1C, 0x20)])
 _OPENING = rb"(?i)<\?xml|<urlset|<sitemapindex|<rss|<feed|https?://|user-agent|sitemap:|#[\t\r\n -~]{16}"
 _ROBOTS_LINE = rb"(?i)(?<![^\r\n])[ \t]*+(?:user-agent|disallow|allow|sitemap)[ \t]*+:"
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")
@@ -42,7 +42,7 @@ def is_noise(data: bytes, *, declared_packed: bool) -> bool:
         return False
     data = data.replace(b"\0", b"")  # UTF-16 without a mark
     # A tenth of packed bytes are controls. A stray one in a short text is not enough.
-    is_binary = len(re.findall(_CONTROL, head)) > 1 + len(head) // 50
+    is_binary = len(head) - len(head.translate(None, _CONTROLS)) > 1 + len(head) // 50
     if not declared_packed:
         return is_binary and not re.search(_ROBOTS_LINE, data)
     is_undecodable = 3 * head.decode(errors="replace").count("\ufffd") > len(head)
