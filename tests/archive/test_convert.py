@@ -11,6 +11,7 @@ from sitesweep.archive import keys
 from sitesweep.cli import sweep
 from sitesweep.ledger.holds import LEASE_SECONDS
 from sitesweep.maintenance import convert as converting
+from sitesweep.runner import sweep as running
 from tests.archive.stores import rebuilt, segments, stored_records, tables, unchecked
 from tests.archive.test_contract import SIZES, hard_to_compress
 from tests.crashes import Crash, Fuse
@@ -113,7 +114,9 @@ def test_the_store_keeps_its_layout_and_refuses_another(cli, sites, command):
     assert (layout_of(cli), cli("export", "urls").stdout) == ("files", urls)
 
 
-def test_run_suggests_packing_a_long_list_once(cli, sites, monkeypatch):
+@pytest.mark.parametrize("poll_seconds", [0.001, 0.5], ids=["seen often", "ended at the first look"])
+def test_run_suggests_packing_a_long_list_once(cli, sites, monkeypatch, poll_seconds):
+    monkeypatch.setattr(running, "POLL_SECONDS", poll_seconds)
     monkeypatch.setattr(sweep, "PACKED_FROM", 3)
     said = [cli("run", *plain_sites(sites, size, f"s{size}-")).stderr.count("convert packed") for size in (3, 4)]
     cli("convert", "packed")

@@ -19,7 +19,7 @@ DOMAINS_PER_PROCESS = 2500  # fewer do not repay a process's start
 async def work_on(client: LocalClient, job_ids: Sequence[str], config: WorkerConfig) -> AsyncGenerator[list[Job], None]:
     """Work on these jobs and no others, since the settings are meant for these alone.
 
-    While they run, it gives them every moment, or an empty list while the ledger is away. Close it to stop early.
+    It gives them every moment, last as they ended, or an empty list while the ledger is away. Close it to stop early.
     """
     config = structs.replace(config, jobs=[(client.tenant.id, job_id) for job_id in job_ids])
     async with working(client.services, QUEUES, config) as workers:
@@ -33,9 +33,9 @@ async def work_on(client: LocalClient, job_ids: Sequence[str], config: WorkerCon
                     raise
                 yield []
                 continue
+            yield jobs
             if all(job.state != "running" for job in jobs):
                 return
-            yield jobs
             if not config.settings.processes:
                 pending = sum(job.domains.pending for job in jobs)
                 workers.pool.grow_to(min(cores(), pending // DOMAINS_PER_PROCESS) - 1)
