@@ -71,11 +71,7 @@ def read_lines(data: bytes) -> Work[Contents]:
         if characters > _CHARACTERS_PER_STEP * STEPS_AT_ONCE:
             yield STEPS_AT_ONCE
             characters = 0
-        written, colon, value = line.partition(":")
-        if colon and (key := _USUAL_KEYS.get(written)) and "#" not in value:  # most lines, which are spared a call
-            value = value.strip()
-        else:
-            key, value = key_and_value(line.partition("#")[0])
+        key, value = key_and_value(line.partition("#")[0] if "#" in line else line)
         if not line.isascii():
             line = readable(line).strip()
             value = _escape_stray_bytes(value) if key in ("allow", "disallow", "sitemap") else readable(value)
