@@ -3,7 +3,10 @@
 import csv
 import re
 
+import pytest
+
 from loopback.warcs import capture, write_warc
+from sitesweep.answers.report import counting
 from sitesweep.apps.dashboard import crawlers
 from sitesweep.contracts.reports import ReportQuery
 from tests.dashboard.reading import links, section, words
@@ -51,3 +54,42 @@ async def test_the_trend_keeps_to_jobs_of_one_size_unless_asked(rig, client, tmp
         ("8", "10"),
     ]
     assert len(await downloaded(await client.page(links(page)["Show jobs of every size"]))) == 3
+
+
+async def sectors(rig, news_shut, shops):
+    """Ten news sites, of which some shut two crawlers out, among open shops."""
+    rig.sites.any_host = lambda host: {"/robots.txt": f"User-agent: CCBot\n{SHUT}" if host < f"n{news_shut}" else ""}
+    rows = [f"n{number}.none.test:{rig.sites.http_port},News" for number in range(10)]
+    rows += [f"s{number}.none.test:{rig.sites.http_port},shop" for number in range(shops)]
+    await rig.sweep("domain,sector", *rows, label_columns=["sector"], sitemaps="none")
+
+
+def figures(page):
+    rows = [list(map(words, re.split("<t[dh]>", row)[1:])) for row in section(page, "trend").split("<tr>")[1:]]
+    return {name: [row[at] for row in rows[1:]] for at, name in enumerate(rows[0])}
+
+
+@pytest.mark.parametrize("panel", ["", "true"])
+async def test_the_trend_of_a_label_rises_while_that_of_all_falls(rig, client, monkeypatch, panel):
+    monkeypatch.setattr(crawlers, "SECONDS", 60)
+    monkeypatch.setattr(counting, "STRETCH", 3)
+    await sectors(rig, news_shut=4, shops=0)
+    await sectors(rig, news_shut=6, shops=20)
+    await sectors(rig, news_shut=7, shops=60)  # too large beside the first, but for its news sites
+    assert figures(await client.page("/ui/crawlers?every=true"))["GPTBot"] == ["40.0%", "20.0%", "10.0%"]
+    page = await client.page(f"/ui/crawlers?label=sector=News&agent=Bingbot&panel={panel}")
+    assert figures(page)["GPTBot"] == ["40.0%", "60.0%", "70.0%"]
+    assert figures(page)["Bingbot"] == ["0.0%"] * 3
+    assert words(re.search("<figcaption>.*</figcaption>", page)[0]) == "any AI = GPTBot = CCBot Bingbot"
+    assert page.count("<g ") == 2
+    assert len(await client.domains(links(page)["GPTBot 70.0%"])) == 7
+    for name in ("Download the trend", "As CSV"):
+        text = (await client.get(links(page)[name])).content.decode("utf-8-sig")
+        assert {row["known"] for row in csv.DictReader(text.splitlines())} == {"10"}
+
+
+async def test_a_label_that_no_domain_has_keeps_the_picker_and_a_way_back(rig, client):
+    await sectors(rig, news_shut=4, shops=0)
+    page = await client.page("/ui/crawlers?label=sector=gone")
+    assert "None of these domains has that label" in page
+    assert ('value="sector=News"' in page, links(page)["Show them all"]) == (True, "/ui/crawlers")

@@ -187,7 +187,8 @@ def test_by_warns_of_a_label_that_differs_between_sweeps(cli, jobs):
 def test_the_chart_has_a_line_for_each_crawler_and_every_front_end_agrees(cli, jobs, tmp_path, monkeypatch):
     page = cli("report", "--series", "--format", "html", "--agent", "GPTBot", "--agent", "<i>Bot").stdout
     lines = [[dot.split(",") for dot in line.split()] for line in re.findall(r'points="(.*?)"', page)]
-    assert [[round(float(x)) for x, _ in line] for line in lines] == [[0, 53, 100]] * 3
+    assert [[round(float(x)) for x, _ in line] for line in lines] == [[0, 53, 100]] * 2
+    assert re.findall(r'<span class="line.">(.*?)<', page) == ["any given = GPTBot", "&lt;i&gt;Bot"]
     assert "<i>" not in page and "src=" not in page
     for month, agent, sites, _, share in by_another_parser(agents=["GPTBot"]):
         assert f"{agent}, {month}-15: {share:.1%} of {sites}" in page

@@ -202,6 +202,24 @@ class CountCache(Stored, kw_only=True):
     under_way: Progress | None = None
 
 
+class LabelList(Shape, kw_only=True):
+    """The labels that were met, up to the domain `after`."""
+
+    values: dict[str, list[str]] = {}  # by name
+    cut: list[str] = []  # the names that have more values than are kept
+    has_more_names: bool = False
+    after: str = ""
+    read_at: int = 0
+    took_ms: int = 0
+
+
+class LabelCache(Stored, kw_only=True):
+    """Labels that take more than one request to read. It can be deleted at any time."""
+
+    done: LabelList | None = None
+    under_way: LabelList | None = None
+
+
 class JobFigures(Stored, kw_only=True):
     """A job's report, as it was before the first of its results was pruned."""
 

@@ -16,6 +16,7 @@ from sitesweep.storage.ledger.dead_letters import DeadLetters
 from sitesweep.storage.ledger.deployment import WorkerReport
 from sitesweep.storage.ledger.feed import Feed
 from sitesweep.storage.ledger.jobs import Files, Jobs
+from sitesweep.storage.ledger.labels import Labels
 from sitesweep.storage.ledger.locations import Locations
 from sitesweep.storage.ledger.locks import Locks
 from sitesweep.storage.ledger.results import Domains, Results
@@ -54,6 +55,7 @@ class Tenant:
         self.files = Files(services.database, tenant_id)
         self.visits = Visits(services.database, tenant_id)
         self.domains = Domains(services.database, tenant_id)
+        self.labels = Labels(services.database, tenant_id)
         self.locks = Locks(services.database, tenant_id)
         self.watches = Watches(services.database, tenant_id)
         self.sources = Sources(services.database, tenant_id)

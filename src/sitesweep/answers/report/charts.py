@@ -19,8 +19,14 @@ class Dot(NamedTuple):
     title: str
 
 
+class Line(NamedTuple):
+    agents: list[str]  # those with equal shares in every job have one line, or the upper would hide the others
+    colour: int  # the place of the first of them, so that it is the same in each chart
+    pieces: list[list[Dot]]  # a job in which nothing is known breaks a line
+
+
 class Chart(NamedTuple):
-    lines: dict[str, list[list[Dot]]]  # by crawler. A job in which nothing is known breaks a line
+    lines: list[Line]
     levels: list[tuple[float, str]]
     dates: list[tuple[float, str]]
 
@@ -51,18 +57,25 @@ def line_charts(
     top = step * max(1, ceil(highest * 100 / step))
     levels = [(100 - 100 * level / top, f"{level}%") for level in range(0, top + 1, step)]
 
-    def line(agent: str, tallies: Sequence[Tally | None]) -> list[list[Dot]]:
+    def line(alike: list[str], tallies: Sequence[Tally | None]) -> Line:
         pieces: list[list[Dot]] = [[]]
         for x, date, tally in zip(xs, dates, tallies, strict=True):
-            if tally is None or (share := share_of(tally, agent)) is None:
+            if tally is None or (share := share_of(tally, alike[0])) is None:
                 pieces.append([])
             else:
-                title = f"{agent}, {date}: {percent(share)} of {tally.known:,}"
+                title = "\n".join(f"{agent}, {date}: {percent(share)} of {tally.known:,}" for agent in alike)
                 pieces[-1].append(Dot(x, round(100 - 10_000 * share / top, 2), title))
-        return pieces
+        return Line(alike, agents.index(alike[0]), pieces)
 
     shown = _dates_shown(xs, dates)
-    return [Chart({agent: line(agent, tallies) for agent in agents}, levels, shown) for tallies in groups]
+    return [Chart([line(alike, tallies) for alike in _alike(agents, tallies)], levels, shown) for tallies in groups]
+
+
+def _alike(agents: Sequence[str], tallies: Sequence[Tally | None]) -> list[list[str]]:
+    by_shares: dict[tuple[float | None, ...], list[str]] = {}
+    for agent in agents:
+        by_shares.setdefault(tuple(share_of(tally, agent) for tally in tallies), []).append(agent)
+    return list(by_shares.values())
 
 
 def _dates_shown(xs: Sequence[float], dates: Sequence[str]) -> list[tuple[float, str]]:

@@ -28,6 +28,7 @@ from sitesweep.storage.tenant import Tenant
 from sitesweep.version import __version__
 
 ANSWERS_IN_MEMORY = 150_000
+STRETCH = 30_000  # rows in which one statement looks for a label, so that a rare one cannot overrun a budget
 
 T = TypeVar("T")
 
@@ -121,6 +122,7 @@ class _Page(NamedTuple):
     answered: list[Answered]  # for each report, of the same domains
     same_host: int
     names: list[NamedAgent]
+    after: str | None  # where the next page starts; None at the end
 
 
 class _Counting:
@@ -137,6 +139,7 @@ class _Counting:
         self._tallies = [Tallies(report, self._agent_set) for report in progress.reports]
         self._hosts = Hosts(self._tenant, self._selection, progress.hosts if self._budget else None)
         self._names = Names(progress.reports[0])
+        self._until: str | None = None
 
     async def go_on(self) -> bool:
         """Count until the budget is spent, and give whether the count is finished."""
@@ -149,9 +152,9 @@ class _Counting:
             page = await rereading(partial(self._read, progress.after))
             if page.results:
                 await self._add(page)
-                progress.after = page.results[-1].domain
+            progress.after = page.after or progress.after
             await asyncio.sleep(0)
-            is_last = len(page.results) < PAGE
+            is_last = page.after is None
             if is_last or (self._budget and self._budget.is_spent):
                 self._spread()
                 if not is_last:
@@ -171,7 +174,8 @@ class _Counting:
     async def _read(self, after: str) -> _Page:
         """Read a page of results. This changes no tally, because a removal meanwhile makes it begin again."""
         tenant = self._tenant
-        results = await tenant.results.stored.briefs(self._selection, after, PAGE)
+        until = await self._stretch_end(after)
+        results = await tenant.results.stored.briefs(replace(self._selection, until=until), after, PAGE)
         answered, same_host = await self._answered_in_each_job(results), 0
         if self._wanted.is_panel or self._query.unique_hosts:
             chosen = {each.domain for each in (answered[-1].known() if self._wanted.is_panel else results)}
@@ -182,7 +186,13 @@ class _Counting:
             answered = [own.only(chosen) for own in answered]
         with_file = answered[0].with_file() if self._query.named else []
         self._spend(2 * len(with_file))
-        return _Page(results, answered, same_host, await names_in_files(tenant, with_file))
+        names = await names_in_files(tenant, with_file)
+        return _Page(results, answered, same_host, names, results[-1].domain if len(results) == PAGE else until)
+
+    async def _stretch_end(self, after: str) -> str | None:
+        if self._budget and self._query.labels and (self._until or "") <= after:
+            self._until = await self._tenant.results.name_ahead(self._query.job, after, STRETCH)
+        return self._until
 
     async def _answered_in_each_job(self, results: Sequence[Brief]) -> list[Answered]:
         """Answer for each query. A job after the first has only the domains that were known in all before it."""

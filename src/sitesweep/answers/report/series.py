@@ -26,7 +26,7 @@ from sitesweep.version import __version__
 
 WEB_PAGE = "web-page"  # a reason for which a site is unknown
 OTHER_SIZE = "its list is far shorter or longer"
-JOBS_COMPARED, NAMES_COMPARED = 20, 30  # a sample, since a page waits for it
+JOBS_COMPARED, NAMES_COMPARED, ROWS_SEARCHED = 20, 30, 5000  # a sample, since a page waits for it
 LIKE_SIZES = 4  # a list grows or shrinks less than this many times
 
 
@@ -40,28 +40,45 @@ class JobChoice(NamedTuple):
 
 async def series_in_steps(tenant: Tenant, query: SeriesQuery, seconds: float, choice: JobChoice) -> Counted[Series]:
     """Count for about this long. A longer count goes on with the next call."""
-    plan = _Plan(tenant, query)
-    jobs, removals = await plan.jobs(choice), (await tenant.visits.counters()).get(REMOVALS)
+    plan, budget = _Plan(tenant, query, choice), budget_for(tenant, seconds)
+    jobs, removals = await plan.jobs(), (await tenant.visits.counters()).get(REMOVALS)
     summaries = {found.key async for found in tenant.store.list(keys.PRUNED_JOBS)}
     pruned = {job.job_id for job in jobs if keys.job_summary(job.job_id) in summaries}
-    if query.panel:
-        jobs = await plan.for_a_panel(jobs, pruned)
-        stamp = stamp_of([job.domains for job in jobs], removals)
-        wanted = [Wanted(list(map(plan.query_for, jobs)), stamp, is_panel=True)] if jobs else []
-    else:
+
+    async def count_each() -> Counted[list[Report]]:
         wanted = [
             Wanted([plan.query_for(job)], "pruned", load=partial(_kept, tenant, plan.query_for(job)))
             if job.job_id in pruned
             else Wanted([plan.query_for(job)], stamp_of(job.domains, removals))
             for job in jobs
         ]
-    reports, so_far = await count(tenant, (query, choice), wanted, budget_for(tenant, seconds))
-    series = None if reports is None else plan.series_of(reports, jobs)
-    if series and not query.panel and (pair := await _unrelated(tenant, series, pruned)):
+        return await count(tenant, (structs.replace(query, panel=False), choice), wanted, budget)
+
+    # A job's size is that of its part with the labels, which only a count can tell.
+    reports, so_far = await count_each() if query.labels else ([], None)
+    if reports is None:
+        return Counted(None, so_far)
+    counts = {str(each.query.job): each for each in reports}
+    jobs = await plan.of_one_size(jobs, counts)
+    if query.panel:
+        jobs = await plan.for_a_panel(jobs, pruned, counts)
+        stamp = stamp_of([job.domains for job in jobs], removals)
+        panel = [Wanted(list(map(plan.query_for, jobs)), stamp, is_panel=True)] if jobs else []
+        reports, panel_so_far = await count(tenant, (query, choice), panel, budget)
+        so_far = panel_so_far if so_far is None else so_far
+    elif query.labels:
+        reports = [counts[job.job_id] for job in jobs]
+    else:
+        reports, so_far = await count_each()
+    if reports is None:
+        return Counted(None, so_far)
+    series = plan.series_of(reports, jobs)
+    if query.panel and jobs:
+        newest = jobs[0].job_id
+        size = counts[newest].total.domains if counts else await tenant.results.count(Selection(newest), "")
+        series.panel_chosen_from = size
+    elif not query.panel and (pair := await _unrelated(tenant, series, pruned)):
         add_notes(series, notice("different-lists", older=pair[0], newer=pair[1]))
-    if series and query.panel and jobs:
-        newest = Selection(jobs[0].job_id, labels=list(query.labels.items()))
-        series.panel_chosen_from = await tenant.results.count(newest, "")
     return Counted(series, so_far)
 
 
@@ -69,8 +86,10 @@ async def _unrelated(tenant: Tenant, series: Series, pruned: set[str]) -> tuple[
     """Find the newest two neighbouring jobs whose first domains have none in common."""
     names, labels = {}, list(series.query.labels.items())
     for job_id in [point.job_id for point in reversed(series.points) if point.job_id not in pruned][:JOBS_COMPARED]:
-        page = await tenant.results.stored.page(Selection(job_id, labels=labels), limit=NAMES_COMPARED)
-        names[job_id] = {result.domain for result in page}
+        until = await tenant.results.name_ahead(job_id, "", ROWS_SEARCHED) if labels else None
+        page = await tenant.results.stored.page(Selection(job_id, labels=labels, until=until), limit=NAMES_COMPARED)
+        if until is None or len(page) == NAMES_COMPARED:
+            names[job_id] = {result.domain for result in page}
     return next(((older, newer) for newer, older in pairwise(names) if names[older].isdisjoint(names[newer])), None)
 
 
@@ -93,8 +112,8 @@ def _why_no_snapshot(job: Job) -> str | None:
 class _Plan:
     """Which jobs are counted, and why the others are not."""
 
-    def __init__(self, tenant: Tenant, query: SeriesQuery) -> None:
-        self._tenant, self._query = tenant, query
+    def __init__(self, tenant: Tenant, query: SeriesQuery, choice: JobChoice) -> None:
+        self._tenant, self._query, self._choice = tenant, query, choice
         self._notes: list[Notice] = []
         self._why_empty = "none of its domains has that label" if query.labels else "it has no result"
         self._left_out = defaultdict[str, list[str]](list)  # by cause
@@ -110,7 +129,7 @@ class _Plan:
             bands=query.bands,
         )
 
-    async def jobs(self, choice: JobChoice) -> list[Job]:
+    async def jobs(self) -> list[Job]:
         named = {job.job_id: job for job in [await find_job(self._tenant, name) for name in self._query.jobs]}
         for job in named.values():
             if job.kind != "sweep":
@@ -119,7 +138,7 @@ class _Plan:
                 self._notes.append(notice("job-not-done", job=job.job_id, state=job.state))
         if named:
             return list(named.values())
-        most = choice.most
+        most = self._choice.most
         jobs = await self._tenant.jobs.newest(most + 1, sweeps_only=True)
         if len(jobs) > most:
             self._notes.append(notice("earlier-jobs", limit=most))
@@ -131,29 +150,37 @@ class _Plan:
         if repeated := [job.job_id for job in jobs if newest[first_import_of(job.job_id)] != job.job_id]:
             self._left_out["its files were imported again"] = repeated
             jobs = [job for job in jobs if job.job_id not in repeated]
-        return await self._of_one_size(jobs, choice.like) if choice.of_one_size and jobs else jobs
+        return jobs
 
-    async def _of_one_size(self, jobs: list[Job], like: str | None) -> list[Job]:
-        def peers(of: Job) -> list[Job]:
-            size = of.domains.total
-            return [job for job in jobs if size / LIKE_SIZES <= job.domains.total <= size * LIKE_SIZES]
+    async def of_one_size(self, jobs: list[Job], counts: dict[str, Report]) -> list[Job]:
+        """Leave out the jobs of another size, if that is asked. With labels, `counts` has each job's report."""
+        sizes = {job.job_id: counts[job.job_id].total.domains if counts else job.domains.total for job in jobs}
+        if self._query.jobs or not self._choice.of_one_size or not any(sizes.values()):
+            return jobs
 
-        largest = max(jobs, key=lambda job: (len(peers(job)) > 1, job.domains.total))
-        kept = peers(await find_job(self._tenant, like) if like else largest)
-        if others := [job.job_id for job in jobs if job not in kept]:
+        def peers(size: int) -> list[str]:
+            return [job_id for job_id, own in sizes.items() if size / LIKE_SIZES <= own <= size * LIKE_SIZES]
+
+        size = max(filter(None, sizes.values()), key=lambda size: (len(peers(size)) > 1, size))
+        if self._choice.like:
+            like = await find_job(self._tenant, self._choice.like)
+            size = sizes.get(like.job_id) or (size if counts else like.domains.total)
+        kept = peers(size)
+        if others := [job_id for job_id in sizes if job_id not in kept and sizes[job_id]]:
             self._left_out[OTHER_SIZE] = others
-        return kept
+        return [job for job in jobs if job.job_id not in others]  # an empty one is left out later, for that cause
 
-    async def for_a_panel(self, jobs: list[Job], pruned: set[str]) -> list[Job]:
+    async def for_a_panel(self, jobs: list[Job], pruned: set[str], counts: dict[str, Report]) -> list[Job]:
         """Choose the jobs of a panel, newest first.
 
         They go by the date of a result, as an import is made much later.
         """
-        dates, labels = {}, list(self._query.labels.items())
+        dates = {}
         for job in jobs:
+            has_labels = not counts or counts[job.job_id].total.domains
             if job.job_id in pruned:
                 self._left_out["it is pruned, and a panel needs each domain's result"].append(job.job_id)
-            elif found := await self._tenant.results.stored.page(Selection(job.job_id, labels=labels), limit=1):
+            elif has_labels and (found := await self._tenant.results.stored.page(Selection(job.job_id), limit=1)):
                 dates[job.job_id] = found[0].collected_at
             else:
                 self._left_out[self._why_empty].append(job.job_id)

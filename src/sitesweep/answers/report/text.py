@@ -169,9 +169,15 @@ def _any(series: Series) -> str:
     return ANY_GIVEN if series.query.agents and len(series.points[-1].total.agents) > 1 else ANY_AI
 
 
-def series_table(series: Series, most: int = COLUMNS, by: str | None = None) -> Iterator[list[str]]:
-    """A header, then a row for each job, or for each job and value."""
-    agents = [_any(series), *leaders(series, most)]
+def _agents(series: Series, most: int, first: str | None) -> list[str]:
+    return list(dict.fromkeys([_any(series), *filter(None, [first]), *leaders(series, most)]))
+
+
+def series_table(
+    series: Series, most: int = COLUMNS, by: str | None = None, first: str | None = None
+) -> Iterator[list[str]]:
+    """A header, then a row for each job, or for each job and value. The crawler `first` leads the others."""
+    agents = _agents(series, most, first)
     yield ["date", by or "job", "known", *agents]
     for date, point in zip(dates_of(series.points), series.points, strict=True):
         for name, tally in (point.by[by] if by else {point.job_id: point.total}).items():
@@ -213,7 +219,7 @@ def _series_provenance(series: Series) -> Iterator[str]:
 
 
 def _drawn(series: Series, first: str | None = None) -> list[str]:
-    return list(dict.fromkeys([_any(series), *filter(None, [first]), *leaders(series, MAX_LINES)]))[: MAX_LINES + 1]
+    return _agents(series, MAX_LINES, first)[: MAX_LINES + 1]
 
 
 def line_chart(series: Series, first: str | None = None) -> Chart:

@@ -12,11 +12,13 @@ from sitesweep.answers.report.reports import report_in_steps
 from sitesweep.answers.report.series import OTHER_SIZE, JobChoice, series_in_steps
 from sitesweep.answers.report.tallies import breakdown_of, largest
 from sitesweep.apps.dashboard.jobs import for_excel
+from sitesweep.apps.dashboard.labels import LabelPairs, label_picker, picked
 from sitesweep.apps.dashboard.pages import OfJob, PageCall, Routes, page, redirect
 from sitesweep.contracts.exports import Agent
 from sitesweep.contracts.reports import ReportQuery, SeriesQuery
 from sitesweep.core import clock
-from sitesweep.service.operations import reworded
+from sitesweep.formats.crawlers import NAMES
+from sitesweep.service.operations import label_pairs, reworded
 from sitesweep.service.results import as_file
 from sitesweep.storage.ledger.results import NONE
 
@@ -30,21 +32,27 @@ routes = Routes()
 
 class Asked(OfJob, kw_only=True):
     agent: Agent = ""  # whose breakdowns are shown; else those of the crawler that is shut out most
+    label: LabelPairs = []
     panel: bool = False
     every: bool = False  # the trend takes jobs of any size
     format: Literal["html", "csv"] = "html"  # of a download
 
+    def report(self) -> ReportQuery:
+        return ReportQuery(job=self.job, labels=picked(self.label))
+
     def trend(self) -> tuple[SeriesQuery, JobChoice]:
-        return SeriesQuery(panel=self.panel), JobChoice(JOBS_IN_THE_TREND, not self.every, self.job)
+        query = SeriesQuery(panel=self.panel, labels=picked(self.label))
+        return query, JobChoice(JOBS_IN_THE_TREND, not self.every, self.job)
 
     def address(self) -> dict[str, object]:
-        return {"job": self.job, "agent": self.agent, "panel": self.panel and "true", "every": self.every and "true"}
+        flags = {"panel": self.panel and "true", "every": self.every and "true"}
+        return {"job": self.job, "agent": self.agent, "label": label_pairs(picked(self.label)), **flags}
 
 
 @routes.add("GET", "/ui/crawlers")
 async def crawlers_page(call: PageCall, query: Asked) -> Response:
     tenant, seconds, started = call.tenant, SCRIPT_SECONDS if call.is_refresh else SECONDS, clock.monotonic()
-    report, so_far = await report_in_steps(tenant, ReportQuery(job=query.job), seconds)
+    report, so_far = await report_in_steps(tenant, query.report(), seconds)
     series, series_so_far, (trend, jobs) = None, None, query.trend()
     if report:
         left = max(0, seconds - (clock.monotonic() - started)) if so_far is None else 0
@@ -53,7 +61,10 @@ async def crawlers_page(call: PageCall, query: Asked) -> Response:
     shares = text.ranked(report.total) if report else []
     chosen = next((each for each in shares if each.agent.lower() == query.agent.lower()), shares[0] if shares else None)
     sweeps = await tenant.jobs.newest(JOBS_SHOWN + 1, sweeps_only=True)
-    first = chosen.agent if chosen and query.agent else None
+    job, labels = report.query.job if report else query.job, picked(query.label)
+    is_trend = series is not None and len(series.points) > 1
+    first = chosen.agent if chosen else None
+    breakdowns = [name for name in report.by if name not in labels] if report else []
     return await page(
         call,
         "crawlers.html",
@@ -62,15 +73,19 @@ async def crawlers_page(call: PageCall, query: Asked) -> Response:
         so_far=so_far,
         shares=shares,
         chosen=chosen,
-        breakdowns={name: largest(breakdown_of(report, name), VALUES_SHOWN) for name in report.by} if report else {},
-        job=report.query.job if report else query.job,
+        breakdowns={name: largest(breakdown_of(report, name), VALUES_SHOWN) for name in breakdowns if report},
+        job=job,
+        label=label_pairs(labels),
+        picker=await label_picker(call, "domains", labels, job),
         sweeps=[(each, await origin_of(tenant, each)) for each in sweeps[:JOBS_SHOWN]],
         has_older=len(sweeps) > JOBS_SHOWN,
         is_sweeping=any(each.state == "running" and query.job in (None, each.job_id) for each in sweeps),
         series=series,
         series_so_far=series_so_far,
-        chart=Markup(text.chart_html(series, first)) if series and len(series.points) > 1 else None,
+        chart=Markup(text.chart_html(series, first)) if series and is_trend else None,
+        figures=list(text.series_table(series, text.MAX_LINES, first=first)) if series and is_trend else [],
         has_other_sizes=series and any(OTHER_SIZE in line for line in series.notes),
+        crawlers=sorted(NAMES, key=str.lower),
         text=text,
         no_value=NONE,
         other_values=OTHERS,
@@ -79,9 +94,9 @@ async def crawlers_page(call: PageCall, query: Asked) -> Response:
 
 @routes.add("GET", "/ui/report")
 async def download_report(call: PageCall, query: Asked) -> Response:
-    report, _ = await report_in_steps(call.tenant, ReportQuery(job=query.job), DOWNLOAD_SECONDS)
+    report, _ = await report_in_steps(call.tenant, query.report(), DOWNLOAD_SECONDS)
     if report is None:
-        return redirect("/ui/crawlers", job=query.job)
+        return redirect("/ui/crawlers", **query.address())
     return for_excel(as_file(call.client, report, query.format))
 
 

@@ -207,6 +207,7 @@ def _templates() -> "Environment":
     edition = hashlib.sha256(b"".join(map(_asset_bytes, _ASSETS))).hexdigest()[:10]
     templates.globals |= {
         "link": link,
+        "with_label": _with_label,
         "suggest": suggest,
         "once": lambda: secrets.token_hex(16),
         "wording": wording,
@@ -214,6 +215,10 @@ def _templates() -> "Environment":
         "edition": edition,
     }
     return templates
+
+
+def _with_label(pairs: Sequence[str], name: str, value: str) -> list[str]:
+    return [*(pair for pair in pairs if pair.partition("=")[0] != name), f"{name}={value}"]
 
 
 def _moment(moment: datetime | int | str) -> str:

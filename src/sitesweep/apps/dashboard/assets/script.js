@@ -109,6 +109,24 @@ async function finishCount() {
   }
 }
 
+// The selects change only once, at the end, and keep what has been chosen meanwhile.
+async function finishLabels(picker) {
+  let fresh = picker;
+  while (fresh.dataset.moreLabels) {
+    fresh = new DOMParser().parseFromString(await ask(picker.dataset.moreLabels), "text/html").querySelector(".picker");
+  }
+  const selects = new Map([...fresh.querySelectorAll("select")].map((select) => [select.dataset.label, select]));
+  for (const old of picker.querySelectorAll("select")) {
+    const select = selects.get(old.dataset.label);
+    if (!select) continue;
+    select.options[0].text = old.options[0].text;
+    select.value = old.value;
+  }
+  const focused = selects.get(picker.contains(document.activeElement) && document.activeElement.dataset.label);
+  picker.replaceWith(fresh);
+  focused?.focus();
+}
+
 function takeDrops() {
   const form = byId("new");
   if (!form) return;
@@ -154,5 +172,6 @@ if (deciding) deciding.parentElement.scrollTop = deciding.offsetTop - 80;
 takeDrops();
 const moved = document.querySelector("[data-address]");
 if (moved) history.replaceState(null, "", moved.dataset.address);
+document.querySelectorAll("[data-more-labels]").forEach(finishLabels);
 finishSearch().then(finishCount);
 keepLive();
