@@ -112,7 +112,7 @@ def test_a_domain_costs_the_operations_that_the_manual_lists(worker, sites):
         assert made == {"fetch": 2, "d1.query": 4, **expected}
     queries = worker.requests("d1.query")
     assert 5 * seen <= sum(each["rowsWritten"] for each in queries) <= 5 * seen + 2 * ROWS_OF_A_JOB
-    assert sum(each["rowsRead"] for each in queries) / seen < 50
+    assert sum(each["rowsRead"] for each in queries) / seen < 37
     assert [hit.status for hit in sites.hits if hit.path == "/robots.txt"] == [200] * 2 * count
     assert [hit.status for hit in sites.hits if hit.path != "/robots.txt"] == [200] * count + [304] * count
 

@@ -24,7 +24,7 @@ from sitesweep.formats.ranks import rank_range
 from sitesweep.storage.ledger.statements import TenantTables, domain_rows, json_text
 
 # The statements that enter visits in `domains`, and the clauses that say which visits.
-ENTERING = ("enter_results", "enter_labels", "enter_sitemaps")
+ENTERING = ("enter_results", "enter_seeds")
 OF_ONE_JOB = {"source": "{each_row} {join_visit}", "where": "true", "of_job": "v.job = :job", "is_last_entered": "true"}
 OF_ALL_JOBS = {"source": "{each_domain_once} {join_visits}", "where": "true"}
 OF_DOMAINS_WITHOUT_RESULT = OF_ALL_JOBS | {"where": "(SELECT d.collected_at {domain_row}) IS NULL"}

@@ -29,7 +29,7 @@ PENDING_STEP = 100_000  # visits that one query looks through
 REMOVALS = "removals"  # a counter that tells cached reports that results have gone
 
 _PAST_ALL_DOMAINS = "~"
-_REGISTERING = ("touch_job", "count_new_visits", "register_visits")
+_REGISTERING = ("count_new_visits", "register_visits")
 _ONLY_AWAITED = {"visit_states_taken": "'pending'", "job_takes_results": "state = 'running'"}
 
 
@@ -76,13 +76,14 @@ class Visits(TenantTables):
             for each in part.domains
         ]
         owners: dict[str, str] = {}
-        names: tuple[str, ...] = ("visits_not_to_send", "settle_job")
-        if any(row["labels"] or row["sitemaps"] for row in rows):  # a domain may have its result already
-            names = (*ENTERING, *names)
+        has_seeds = any(row["labels"] or row["sitemaps"] for row in rows)  # for a domain that has its result already
+        # Visits that are not to be sent were there before, and asking before the new ones are in reads fewer rows.
+        names = ("touch_job", "visits_not_to_send", *_REGISTERING, *(ENTERING if has_seeds else ()), "settle_job")
         for chunk in json_rows(rows):
             values = {"job": job_id, "first_part": first_part, "rows": chunk, "now": clock.now_ms()}
-            steps = [self._statement(name, values, **OF_ONE_JOB) for name in (*_REGISTERING, *names)]
-            *_, not_to_send, _ = await self.database.write(*steps)
+            _, not_to_send, *_ = await self.database.write(
+                *(self._statement(name, values, **OF_ONE_JOB) for name in names)
+            )
             owners.update((row["domain"], row["first_part"]) for row in not_to_send)
         return Registration(
             to_send=[each.domain for each in part.domains if each.domain not in owners],
@@ -206,7 +207,7 @@ class Visits(TenantTables):
         """Count these in a rebuilt job as they were counted, without their domains coming back."""
         rows = [{"job": job_id, **msgspec.structs.asdict(visit), "labels": "", "sitemaps": ""} for visit in visits]
         for chunk in json_rows(rows):
-            steps = (*_REGISTERING, "count_results", "forget_visits", "settle_job")
+            steps = ("touch_job", *_REGISTERING, "count_results", "forget_visits", "settle_job")
             await self._write(*steps, job=job_id, first_part="forgotten", rows=chunk, counters="[]", now=clock.now_ms())
 
     async def count(self, counters: Mapping[str, int]) -> None:

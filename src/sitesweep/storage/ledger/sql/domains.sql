@@ -8,7 +8,7 @@ sitemap_count = excluded.sitemap_count, url_count = excluded.url_count, final_ho
 trace_id = excluded.trace_id, collected_at = excluded.collected_at, verdicts = excluded.verdicts,
 signals = excluded.signals
 
--- The next three statements enter visits in `domains`, in any order and more than once to the same effect.
+-- The next two statements enter visits in `domains`, in any order and more than once to the same effect.
 -- The caller names the visits `v` by {source} and {where}. {of_job} says which of a domain's visits those are.
 
 -- name: enter_results
@@ -29,9 +29,19 @@ EXISTS (
         AND w.last_success_at > excluded.collected_at
 )
 
--- name: enter_labels
+-- name: enter_seeds
+-- What the seed lists said of a domain. It is one statement, since each costs D1 two rows for every visit.
+UPDATE domains SET labels = {merged_labels}, sitemaps = coalesce({latest_sitemaps}, sitemaps)
+WHERE (tenant, domain) IN (
+    SELECT v.tenant, v.domain {entered_visits} AND (
+        (v.labels <> '' AND v.labels <> (SELECT d.labels {domain_row}))
+        OR (v.sitemaps <> '' AND v.sitemaps <> (SELECT d.sitemaps {domain_row}) AND {has_last_sitemaps})
+    )
+)
+
+-- name: merged_labels
 -- Each label comes from the latest visit that names it. One that these visits do not decide stays as it is.
-UPDATE domains SET labels = (
+(
     SELECT coalesce({line_feed} || {string_agg}(value, {line_feed}) || {line_feed}, '') FROM (
         SELECT value FROM visits v CROSS JOIN {each_new_label} WHERE {of_domain} AND value <> '' AND {is_named_last}
         UNION
@@ -40,19 +50,13 @@ UPDATE domains SET labels = (
         ) IS NULL
     ) AS merged
 )
-WHERE (tenant, domain) IN (
-    SELECT v.tenant, v.domain {entered_visits} AND v.labels <> '' AND v.labels <> (SELECT d.labels {domain_row})
-)
 
--- name: enter_sitemaps
--- They come from the latest visit that has any.
-UPDATE domains SET sitemaps = (
-    SELECT v.sitemaps FROM visits v WHERE {of_domain} AND v.sitemaps <> '' ORDER BY v.collected_at DESC, v.job DESC LIMIT 1
-)
-WHERE (tenant, domain) IN (
-    SELECT v.tenant, v.domain {entered_visits} AND v.sitemaps <> '' AND v.sitemaps <> (SELECT d.sitemaps {domain_row})
-        AND ({later_visits} AND later.sitemaps <> '' LIMIT 1) IS NULL
-)
+-- name: latest_sitemaps
+-- They come from the latest visit that has any. NULL if that is not among these.
+(SELECT v.sitemaps FROM visits v WHERE {of_domain} AND v.sitemaps <> '' AND {has_last_sitemaps})
+
+-- name: has_last_sitemaps
+({later_visits} AND later.sitemaps <> '' LIMIT 1) IS NULL
 
 -- name: entered_visits
 FROM {source} WHERE v.collected_at IS NOT NULL AND {where}

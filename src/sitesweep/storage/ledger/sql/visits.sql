@@ -42,15 +42,7 @@ FROM {each_row} {join_visit}
 UPDATE jobs SET
     ok = ok + new.n_ok, partial = partial + new.n_partial, failed = failed + new.n_failed,
     dead = dead + new.n_dead, urls = urls + new.n_urls, waiting = waiting - new.n_waiting, updated_at = :now,
-    counters = (
-        SELECT CAST({counters_object}(name, amount) AS TEXT) FROM (
-            SELECT name, sum(amount) AS amount FROM (
-                SELECT key AS name, CAST(value AS BIGINT) AS amount FROM {each_job_counter}
-                UNION ALL
-                SELECT value->>'name', CAST(value->>'amount' AS BIGINT) FROM {each_counter}
-            ) AS amounts GROUP BY name
-        ) AS sums
-    )
+    counters = {counters_added}
 FROM (
     SELECT
         count(CASE value->>'state' WHEN 'ok' THEN 1 END) AS n_ok,

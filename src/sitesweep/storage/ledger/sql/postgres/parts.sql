@@ -57,11 +57,12 @@ SELECT 1 FROM jobs WHERE tenant = :tenant AND id = :job FOR NO KEY UPDATE
 -- name: json_object
 jsonb_build_object
 
--- name: counters_object
-json_object_agg
-
--- name: each_counter
-jsonb_array_elements(CAST(:counters AS JSONB))
+-- name: counters_added
+CAST(CAST(coalesce(jobs.counters, '{}') AS JSONB) || (
+    SELECT coalesce(jsonb_object_agg(
+        name, amount + coalesce(CAST(CAST(jobs.counters AS JSONB)->>name AS BIGINT), 0)
+    ), '{}') FROM jsonb_to_recordset(CAST(:counters AS JSONB)) AS added (name TEXT, amount BIGINT)
+) AS TEXT)
 
 -- name: each_job_counter
 jsonb_each_text(CAST(jobs.counters AS JSONB))

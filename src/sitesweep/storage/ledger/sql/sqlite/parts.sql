@@ -56,11 +56,13 @@ SELECT 1
 -- name: json_object
 json_object
 
--- name: counters_object
-json_group_object
-
--- name: each_counter
-json_each(:counters)
+-- name: counters_added
+-- It goes through the new counters alone, since D1 bills each item of a JSON value as a row.
+json_patch(coalesce(jobs.counters, '{}'), (
+    SELECT json_group_object(
+        value->>'name', (value->>'amount') + coalesce(jobs.counters->>('$.' || json_quote(value->>'name')), 0)
+    ) FROM json_each(:counters)
+))
 
 -- name: each_job_counter
 json_each(jobs.counters)
