@@ -24,10 +24,11 @@ def browser():
 
 
 @pytest.fixture
-def tab(browser, cli):
+def tab(browser, cli, request):
     """A page with cookies of its own, which closes before the servers do.
 
-    The test fails on any error in its console, but for the status of a sign-in page or of "Not found".
+    The test fails on any error in its console, but for the status of a sign-in page or of "Not found", and those
+    that its mark `expects_errors` names.
     """
     context, errors = browser.new_context(), []
     context.on("console", lambda message: message.type == "error" and errors.append(message.text))
@@ -36,4 +37,6 @@ def tab(browser, cli):
     page.on("dialog", lambda dialog: dialog.accept())
     yield page
     context.close()
-    assert [each for each in errors if "status of 401" not in each and "status of 404" not in each] == []
+    mark = request.node.get_closest_marker("expects_errors")
+    expected = ("status of 401", "status of 404", *(mark.args if mark else ()))
+    assert [each for each in errors if not any(part in each for part in expected)] == []

@@ -155,12 +155,13 @@ def test_a_live_page_follows_a_sign_in_in_another_tab_under_the_new_name(tab, cl
 
 
 IMPATIENT_SERVER = """
-from sitesweep.answers import browse
+from sitesweep.answers import browse, labels as known
 from sitesweep.apps.cli import main
-from sitesweep.apps.dashboard import domains, jobs
+from sitesweep.apps.dashboard import domains, jobs, labels
 
 browse.FIRST_STRETCH = browse.LONGEST_STRETCH = 3
 domains.SECONDS = jobs.REASONS_AT_ONCE = 0
+known.STRETCH, labels.SECONDS = 1, 0
 main()
 """
 
@@ -189,3 +190,54 @@ def test_a_long_search_is_finished_by_the_page(tab, cli, sites):
     expect(tab.locator("#matches")).to_have_text("3 domains")
     tab.goto(f"{url}/ui/domains?search=nowhere")
     expect(tab.locator("#onward")).to_contain_text("domains match")
+
+
+def test_the_script_brings_a_label_that_the_page_had_no_time_for(tab, cli, sites):
+    *shops, paper = plain_sites(sites, 5)
+    rows = ["site,sector", *(f"{shop},shop" for shop in shops), f"{paper},news"]
+    cli("run", cli.write("sites.csv", rows), "--label-column", "sector")
+    process, url = cli.serve(program=["-c", IMPATIENT_SERVER])
+    tab.goto(process.sign_in_link())
+    with tab.expect_response(f"{url}/ui/crawlers") as first:
+        tab.goto(f"{url}/ui/crawlers")
+    assert 'value="sector=news"' not in first.value.text()
+    tab.get_by_label("sector").select_option("news")
+    tab.get_by_role("button", name="Show").press("Enter")
+    expect(tab.locator("#totals")).to_contain_text("of 1 gave a clear answer")
+    expect(tab.get_by_label("sector")).to_have_value("sector=news")
+
+
+SERVER_WITH_AN_OUTAGE = """
+from pathlib import Path
+
+from sitesweep.apps.cli import main
+from sitesweep.backends.local.sqlite import SqliteDatabase
+from sitesweep.core.errors import Outage
+
+read = SqliteDatabase.read
+
+
+async def unless_away(self, *statements):
+    if Path("away").exists():
+        raise Outage("away")
+    return await read(self, *statements)
+
+
+SqliteDatabase.read = unless_away
+main()
+"""
+
+
+@pytest.mark.expects_errors("status of 503", "ERR_CONNECTION")
+def test_a_page_names_an_outage_for_what_it_is_and_comes_back_after_it(tab, cli):
+    process, url = cli.serve("--no-workers", program=["-c", SERVER_WITH_AN_OUTAGE])
+    tab.goto(process.sign_in_link())
+    (cli.folder / "away").touch()
+    expect(tab.locator("#offline")).to_contain_text("The server cannot reach its storage")
+    tab.goto(f"{url}/ui/domains")
+    expect(tab.get_by_role("heading", level=1)).to_have_text("The server is in trouble")
+    (cli.folder / "away").unlink()
+    expect(tab.get_by_role("heading", level=1)).to_have_text("Domains")
+    tab.goto(url)
+    process.kill()
+    expect(tab.locator("#offline")).to_contain_text("The server does not answer")

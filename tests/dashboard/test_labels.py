@@ -3,8 +3,6 @@
 import re
 from html import unescape
 
-from playwright.sync_api import expect
-
 from sitesweep.answers import labels as known
 from sitesweep.apps.dashboard import labels
 from sitesweep.contracts.jobs import Listing
@@ -80,28 +78,3 @@ async def test_a_long_list_is_read_in_steps_and_again_when_that_is_old(rig, clie
     clock.skip(3600)
     assert (await offered(client, "/ui/labels?of=sources"))["desk"] == ["rare", "usual"]
     assert await finished() == (3, ["new", "usual"])
-
-
-IMPATIENT_SERVER = """
-from sitesweep.answers import labels as known
-from sitesweep.apps.cli import main
-from sitesweep.apps.dashboard import labels
-
-known.STRETCH, labels.SECONDS = 1, 0
-main()
-"""
-
-
-def test_the_script_brings_a_label_that_the_page_had_no_time_for(tab, cli, sites):
-    *shops, paper = plain_sites(sites, 5)
-    rows = ["site,sector", *(f"{shop},shop" for shop in shops), f"{paper},news"]
-    cli("run", cli.write("sites.csv", rows), "--label-column", "sector")
-    process, url = cli.serve(program=["-c", IMPATIENT_SERVER])
-    tab.goto(process.sign_in_link())
-    with tab.expect_response(f"{url}/ui/crawlers") as first:
-        tab.goto(f"{url}/ui/crawlers")
-    assert choices(first.value.text())["sector"][0].endswith("shop")
-    tab.get_by_label("sector").select_option("news")
-    tab.get_by_role("button", name="Show").press("Enter")
-    expect(tab.locator("#totals")).to_contain_text("of 1 gave a clear answer")
-    expect(tab.get_by_label("sector")).to_have_value("sector=news")

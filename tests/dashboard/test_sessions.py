@@ -87,6 +87,17 @@ async def test_signing_in_leads_to_the_page_that_was_asked_for(client, stranger)
     assert (await stranger().get(f"{asked}&token={client.token}")).url.raw_path.decode() == asked
 
 
+@pytest.mark.parametrize("left_at", ["/ui/sign-in", "/ui/sign-out"])
+@pytest.mark.parametrize(
+    "pasted", ["{}", " {}\n", "http://127.0.0.1:8000/?token={}", "Dashboard: http://a.test/?token={} "]
+)
+async def test_a_token_or_its_whole_link_signs_in_from_the_address_of_a_failed_try(client, stranger, left_at, pasted):
+    other = stranger()
+    path, fields = form(await other.page(left_at, 401), "Sign in")
+    signed_in = await other.post(path, data=fields | {"token": pasted.format(client.token)})
+    assert (signed_in.status_code, signed_in.url.path) == (200, "/")
+
+
 @pytest.mark.parametrize(
     "onward", ["//elsewhere.test/", "https://elsewhere.test/", "/\\elsewhere.test", "/ui/\r\nA: b"]
 )

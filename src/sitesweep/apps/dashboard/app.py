@@ -79,7 +79,7 @@ def _handler(sign_ins: SignIns, route: PageRoute) -> Callable[[Request], Awaitab
             if failure.status == 401:
                 response = sign_in_page(str(failure.notice), sessions.page_asked_for(request))
             else:
-                response = await error_page(failure, call)
+                response = await error_page(failure, request, call)
         # What is not a page of ours, such as a site's stored file, keeps the API's policy, under which nothing runs.
         is_page = response.media_type == "text/html" and "content-disposition" not in response.headers
         policy = {"Content-Security-Policy": _POLICY} if is_page else {}

@@ -169,7 +169,7 @@ async def _frame(call: PageCall) -> dict[str, Any]:
     return {"dead_letters": sum((await call.tenant.dead_letters.counts(None)).values()), "workers": workers}
 
 
-async def error_page(error: Failure, call: PageCall | None) -> Response:
+async def error_page(error: Failure, request: Request, call: PageCall | None) -> Response:
     frame = {}
     with suppress(Outage, TimeoutError):  # the banner needs only the ledger, which may be what is away
         async with asyncio.timeout(FRAME_SECONDS if error.status == 503 else None):
@@ -180,6 +180,7 @@ async def error_page(error: Failure, call: PageCall | None) -> Response:
         call,
         heading=HTTPStatus(error.status).phrase,
         problem=wording.PAGE_WORDING.say(error.notice),
+        may_retry=error.status == 503 and request.method == "GET",
         **frame,
     )
 

@@ -109,6 +109,19 @@ def page_asked_for(request: Request) -> str:
     return path if request.method == "GET" else "/"
 
 
+def _token_in(pasted: str) -> str:
+    """Take the token from what was pasted, which may be the whole link that `serve` printed."""
+    in_link = re.search(r"[?&]token=([^&#\s]+)", pasted)
+    return in_link[1] if in_link else pasted.strip()
+
+
+@routes.add("GET", "/ui/sign-in")
+@routes.add("GET", "/ui/sign-out")
+async def signed_in(call: PageCall) -> Response:
+    """Lead on from the addresses that a failed sign-in or sign-out leaves in the browser."""
+    return redirect("/")
+
+
 @routes.add("POST", "/ui/sign-in", public=True)
 async def sign_in(sign_ins: SignIns, request: Request) -> Response:
     """Exchange a token, from the form or from a link, for a session."""
@@ -118,7 +131,10 @@ async def sign_in(sign_ins: SignIns, request: Request) -> Response:
         fields = QueryParams(await read_body(request, MAX_FORM_BYTES))
         onward = fields.get("next", "")
     onward = onward if _OWN_PAGE.fullmatch(onward) else "/"
-    services, digest = await sign_ins.authenticator.services_for(request), token_hash(fields.get("token", "").strip())
+    services, digest = (
+        await sign_ins.authenticator.services_for(request),
+        token_hash(_token_in(fields.get("token", ""))),
+    )
     if await sign_ins.authenticator.token(services, digest) is None:
         problem = "that token is unknown or revoked, or its server has been restarted since it was printed"
         return sign_in_page(problem, onward)

@@ -5,16 +5,23 @@ const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-// Tries until the server answers, and says so meanwhile.
+// Tries until the server gives the page, and says why it does not meanwhile.
 async function ask(url) {
   for (;;) {
     const response = await fetch(url, { headers: { "X-Refresh": "1" } }).catch(() => null);
     const text = response?.ok ? await response.text().catch(() => null) : null;
-    byId("offline").hidden = text !== null;
+    byId("trouble").textContent = troubleOf(response);
+    byId("offline").hidden = text !== null || Boolean(document.querySelector("[data-retry]"));
     if (text !== null) return text;
     if (response && response.status >= 400 && response.status < 500) await reload();
     await pause(3000);
   }
+}
+
+// A proxy in front of a server that is down answers too, but without our header.
+function troubleOf(response) {
+  if (!response || response.ok || !response.headers.has("X-Trace-Id")) return "The server does not answer";
+  return response.status === 503 ? "The server cannot reach its storage" : "The server reports an error";
 }
 
 // After a sign-in in another tab, nothing of the new one may appear under the old one's name.
@@ -173,5 +180,6 @@ takeDrops();
 const moved = document.querySelector("[data-address]");
 if (moved) history.replaceState(null, "", moved.dataset.address);
 document.querySelectorAll("[data-more-labels]").forEach(finishLabels);
+if (document.querySelector("[data-retry]")) pause(1000).then(() => ask(location.href)).then(reload);
 finishSearch().then(finishCount);
 keepLive();
