@@ -12,7 +12,7 @@ from sitesweep.contracts.jobs import Listing
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.formats import robots
 from sitesweep.watching.guesses import FEED_PATHS, NEWS_PATHS
-from sitesweep.watching.heartbeat import Heartbeat
+from sitesweep.watching.heartbeat import PollHeartbeat
 from tests.watch.watching import DAY
 
 PAGES = {"/robots.txt": "User-agent: *\nDisallow: /admin/\nSitemap: /map", "/map": urlset(["/a", "/b"])}
@@ -59,7 +59,7 @@ async def test_giving_the_same_list_again_writes_no_watch(site, steps):
 
 
 async def test_all_running_polls_share_one_heartbeat_which_ends_with_them(rig):
-    heartbeat, before = Heartbeat(rig.services), asyncio.all_tasks()
+    heartbeat, before = PollHeartbeat(rig.services), asyncio.all_tasks()
     with heartbeat.during_poll(("default", "a.test")):
         with heartbeat.during_poll(("default", "a.test")), heartbeat.during_poll(("default", "b.test")):
             (task,) = asyncio.all_tasks() - before

@@ -74,7 +74,7 @@ class Worker:
         self._services, self._queue, self._consumers, self._health_check = services, queue, consumers, health_check
         self._leased: dict[int, Delivery] = {}  # leased and not yet settled, by identity
         self._running: dict[str, set[asyncio.Task[None]]] = {each.contract.queue: set() for each in consumers}
-        self._heartbeat = Heartbeat(services, self._running, jobs)
+        self._heartbeat = WorkerHeartbeat(services, self._running, jobs)
         self._settling = Batches(self._settle)
         self._intake = asyncio.Lock()  # held to keep new executions from starting
         self._recovery = asyncio.Lock()
@@ -241,7 +241,7 @@ async def _cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class Heartbeat:
+class WorkerHeartbeat:
     """Reports to the ledger that a worker is alive, and whether it has paused."""
 
     def __init__(self, services: Services, roles: Collection[str], jobs: Collection[JobKey] | None) -> None:

@@ -22,7 +22,7 @@ from sitesweep.storage.ledger.results import lines
 from sitesweep.storage.ledger.watch_list import PollEnd, Watch
 from sitesweep.storage.tenant import Services, Tenant
 from sitesweep.watching.event_log import events_between, urls_told_since
-from sitesweep.watching.heartbeat import Heartbeat, Key
+from sitesweep.watching.heartbeat import Key, PollHeartbeat
 from sitesweep.watching.poll import Poll
 from sitesweep.watching.source_trees import Shards
 from sitesweep.watching.sources import DomainSources, site_options
@@ -36,7 +36,7 @@ class Polls:
     def __init__(self, services: Services, resources: ProcessResources, linger: float) -> None:
         self._services, self._resources = services, resources
         self._reading = Batches(self._read_watches)
-        self._heartbeat = Heartbeat(services)
+        self._heartbeat = PollHeartbeat(services)
         self.committing = Batches(self._commit, linger)
 
     async def consume(self, message: PollMessage) -> None:

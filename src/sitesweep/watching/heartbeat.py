@@ -14,7 +14,7 @@ HEARTBEAT_SECONDS = 10  # between a running poll's signs of life
 Key = tuple[str, str]  # tenant and domain
 
 
-class Heartbeat:
+class PollHeartbeat:
     """One task beats for all of a process's polls, for as long as there are any."""
 
     def __init__(self, services: Services) -> None:

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from sitesweep.answers.report.groups import HISTORIES_AT_ONCE, changed_labels
+from sitesweep.answers.report.groups import DOMAINS_COMPARED, changed_labels
 from sitesweep.answers.report.lookups import Hosts, Names, names_in_files
 from sitesweep.answers.report.site_answers import Answered, SiteAnswers
 from sitesweep.answers.report.tallies import Tallies, largest_values
@@ -229,8 +229,8 @@ class _Counting:
         progress, query = self._progress, self._query
         names = set(progress.reports[0].by) - {"tld", *progress.changed_labels}
         if names and not query.job and (query.by or not progress.after):
-            some = results if query.by else results[:HISTORIES_AT_ONCE]
-            self._spend(len(some) // HISTORIES_AT_ONCE)
+            some = results if query.by else results[:DOMAINS_COMPARED]
+            self._spend(len(some) // DOMAINS_COMPARED)
             progress.changed_labels += sorted(await changed_labels(self._tenant, some, names))
 
     def _begin_again(self) -> bool:

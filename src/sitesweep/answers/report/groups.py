@@ -12,7 +12,7 @@ from sitesweep.formats.ranks import rank_bands
 from sitesweep.storage.ledger.results import Brief, Result, labels_of
 from sitesweep.storage.tenant import Tenant
 
-HISTORIES_AT_ONCE = 50
+DOMAINS_COMPARED = 50  # at once, for labels that differ between their sweeps
 OTHERS = "(others)"
 
 Values = tuple[str, ...]
@@ -47,7 +47,7 @@ def new_breakdowns(results: Sequence[Brief], known: Sequence[str]) -> list[str]:
 async def changed_labels(tenant: Tenant, results: Sequence[Brief], names: set[str]) -> set[str]:
     """Give those of the names under which different sweeps have put one of these domains in different groups."""
     changed = set[str]()
-    for domains in batched((each.domain for each in results), HISTORIES_AT_ONCE):
+    for domains in batched((each.domain for each in results), DOMAINS_COMPARED):
         for own in (await sweeps_of(tenant, domains)).values():
             sweeps = list({each.label_text: each for each in own}.values())
             if len(sweeps) > 1:

@@ -17,7 +17,16 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 import msgspec
 
-from sitesweep.apps.cli.options import FAILED_CHECK, Context, checked, command, flags_of, setting_flags, single_option
+from sitesweep.apps.cli.options import (
+    FAILED_CHECK,
+    Context,
+    checked,
+    command,
+    flags_of,
+    keep_freed_memory,
+    setting_flags,
+    single_option,
+)
 from sitesweep.contracts.choices import typed_domain
 from sitesweep.contracts.exports import Format, Query, Table, check_filters
 from sitesweep.contracts.ids import is_job_id
@@ -79,8 +88,7 @@ async def export(context: Context, output: Path | None, **choices: Any) -> None:
     check_filters(query)
     if query.format in ("parquet", "xlsx") and not output and sys.stdout.isatty():
         raise click.UsageError(f"{query.format} is not for a terminal; name a file with --output")
-    # Once glibc has freed a block this large, it keeps the batches' memory, and does not ask the system anew for each.
-    bytes(2 * 2**20)
+    keep_freed_memory()
     notes = Counter[str]()
     async with context.client() as client:
         await write_output(export_on_cores(client, query, notes), output)

@@ -131,10 +131,8 @@ async def sign_in(sign_ins: SignIns, request: Request) -> Response:
         fields = QueryParams(await read_body(request, MAX_FORM_BYTES))
         onward = fields.get("next", "")
     onward = onward if _OWN_PAGE.fullmatch(onward) else "/"
-    services, digest = (
-        await sign_ins.authenticator.services_for(request),
-        token_hash(_token_in(fields.get("token", ""))),
-    )
+    services = await sign_ins.authenticator.services_for(request)
+    digest = token_hash(_token_in(fields.get("token", "")))
     if await sign_ins.authenticator.token(services, digest) is None:
         problem = "that token is unknown or revoked, or its server has been restarted since it was printed"
         return sign_in_page(problem, onward)
