@@ -47,8 +47,10 @@ def site(edition):
 def watch_one_site(sites, data):
     with tempfile.TemporaryDirectory() as scratch:
         cli = Cli(Path(scratch))
-        seeds = cli.write("watched.txt", [sites.add("watched.web.test", plain_site("watched.web.test"))])
-        cli("watch", seeds, "--once", "--data", data, "--resolver", sites.resolver, "--allow-private")
+        options = ("--once", "--every", "0.1s", "--data", data, "--resolver", sites.resolver, "--allow-private")
+        for urls in (1, 2):  # the second poll makes an event
+            pages = plain_site("watched.web.test") | {"/map.xml": urlset(page_urls("watched.web.test", urls))}
+            cli("watch", sites.add("watched.web.test", pages), "--max-every", f"{urls}d", *options)
 
 
 async def fill(sites, data):
@@ -56,6 +58,8 @@ async def fill(sites, data):
         for own, edition in ((rig, 1), (rig, 2), (rig.as_tenant("acme"), 1)):
             domain = sites.add("site.web.test", site(edition))
             await own.sweep("rank,domain", f"1,{domain}", "2,gone.test", "3,no domain", also=["llms.txt"])
+        paged = f"paged.web.test:{sites.http_port}"
+        await rig.sweep(sites.add("paged.web.test", {"/sitemap.xml": urlset([f"http://{paged}/gone"])}), pages=1)
         watch_one_site(sites, data)
         export = await rig.finish((await request_export(rig.tenant, Query(table="urls"), Caller("test"))).job_id)
         await rig.tenant.dead_letters.add("domain", "not JSON", "malformed", None, None)

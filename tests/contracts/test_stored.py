@@ -20,7 +20,7 @@ def holds(now, then):
     if isinstance(then, dict):
         return all(name in now and holds(now[name], value) for name, value in as_corrected(then).items())
     if isinstance(then, list):
-        rest = iter(as_one_row_a_file(now))
+        rest = iter(as_one_row_a_file(now, then))
         return all(any(holds(row, wanted) for row in rest) for wanted in then)
     return now == then or (then, now) == ("healthy", "late")  # no worker has polled the watch since
 

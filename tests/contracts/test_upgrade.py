@@ -6,6 +6,7 @@ import re
 import pytest
 
 from sitesweep import Sweeper
+from tests.contracts.kept import sources
 from tests.contracts.kept.answers import command_answers, differences, steady, tables_of
 from tests.contracts.kept.archives import released, unpack
 from tests.contracts.kept.deployments import InFolder, date_of_upgrade
@@ -74,6 +75,24 @@ def test_a_released_watch_of_urls_with_tracking_sessions_and_slashes_goes_on(
         assert sorted(told) == [(domain, f"story/{edition.stories[0]}") for domain in sorted(domains)]
         before = events
     assert len({event["id"] for event in events}) == len(events)
+
+
+@released("sources")
+def test_released_sources_keep_their_sections_patterns_and_labels(archive, sites, cli, clock, tmp_path):
+    facts = unpack(archive, tmp_path)
+    move_to_fixed_port(sites)
+    deployment, edition = InFolder(cli, clock, facts), sources.LAST_KEPT + 1
+    deployment.set_date(facts["kept_at"])
+    assert differences(facts["tables"], sources.tables(deployment), ()) == []
+    sources.publish(sites, edition, facts["began_at"])
+    deployment.poll_after(sources.STEP)
+    events = deployment.rows("feed", "--after", facts["tables"]["events"][-1]["cursor"])
+    assert sorted((each["url"], each["sources"], each["labels"]["desk"]) for each in events) == [
+        (f"https://{sources.PAPER}/arts/{edition}", [f"{sources.PAPER}/arts"], "arts"),
+        (f"https://{sources.PAPER}/sport/{edition}", [f"{sources.PAPER}/sport"], "sport"),
+        (f"https://{sources.PLATFORM}/@ann/{edition}", [f"{sources.PLATFORM}/feed/@ann"], "blogs"),
+    ]
+    deployment.command("verify")
 
 
 @released("folder")

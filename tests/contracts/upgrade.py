@@ -10,32 +10,24 @@ import json
 import os
 import re
 import shutil
-import ssl
 import subprocess
 import sys
-import tempfile
 from contextlib import closing
-from pathlib import Path
 from unittest import mock
 
 import apsw
-import trustme
 
-from loopback.sites import FIXED_PORT, Sites
-from sitesweep.core.clock import use
-from tests.clock import MovableClock
-from tests.command import Cli
 from tests.contracts.kept.answers import Api, command_answers
 from tests.contracts.kept.archives import files_in, pack
-from tests.contracts.kept.deployments import InFolder, OnWorker, date_of_upgrade
+from tests.contracts.kept.deployments import InFolder, OnWorker, date_of_upgrade, keeping
 from tests.contracts.kept.sweeps import sweep_until_held
-from tests.contracts.kept.watches import DAY, watch_until_kept
+from tests.contracts.kept.watches import watch_until_kept
 from tests.fleet.servers import Postgres, program
 from tests.rig import PATIENCE
 
 TENANTS = ("default", "acme")
 # Parts of keys that only some histories make. Without one, the sites no longer lead to that kind of object.
-RARE_OBJECTS = ("-quiet.json", "-seen-", "-events-", "/new/", "pruned/", "counts/")
+RARE_OBJECTS = ("-cold.json", "-seen-", "-events-", "/new/", "pruned/", "counts/")
 
 
 def _note_answers(api, let_go):
@@ -129,21 +121,8 @@ KINDS = {"folder": _keep_folder, "postgres": _keep_postgres, "d1": _keep_d1}
 
 
 def keep(number, kind, layout):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("*.web.test").configure_cert(tls)
-    own = {name: value for name, value in os.environ.items() if not re.search("(?i)^SITESWEEP_|_proxy$", name)}
-    with Sites(tls) as sites, tempfile.TemporaryDirectory() as folder, authority.cert_pem.tempfile() as roots:
-        own |= {"SSL_CERT_FILE": roots, "SITESWEEP_RESOLVER": sites.resolver}
-        own |= {"SITESWEEP_ALLOW_PRIVATE": "true", "SITESWEEP_BACKOFF": "0.01"}
-        own |= {"SITESWEEP_LAYOUT": layout}
-        (kept := Path(folder, "kept")).mkdir()
-        cli, facts = Cli(Path(folder)), {"port": str(FIXED_PORT)}
-        with mock.patch.dict(os.environ, own, clear=True), use(clock := MovableClock()):
-            clock.set_date(clock.unix_time() - DAY)  # so that the polls end before the present
-            try:
-                KINDS[kind](sites, cli, clock, kept, facts)
-            finally:
-                cli.stop_all()
+    with keeping(layout) as (sites, cli, clock, kept, facts):
+        KINDS[kind](sites, cli, clock, kept, facts)
         keys = "\n".join(files_in(kept))
         assert not (missing := [part for part in RARE_OBJECTS if part not in keys]), missing
         assert (".warc.gz" in keys) == (layout == "packed")

@@ -12,7 +12,7 @@ from tests.contracts.kept.sweeps import domain
 from tests.rig import wait_for
 
 TABLES = ("domains", "urls", "sitemaps", "agents", "changes", "problems", "files")
-INCIDENTAL = {"milliseconds", "updatedAt", "sitesweep", "crawlerList", "conditions"}
+INCIDENTAL = {"milliseconds", "updatedAt", "sitesweep", "crawlerList", "conditions", "storiesPerDay"}
 ADDED_PROBLEMS = {"robots-syntax"}  # codes that the kept sites have, and the first release did not know
 
 
@@ -104,7 +104,7 @@ def command_answers(data, facts):
 def steady(value, facts):
     """Without what may differ between two runs.
 
-    That is durations, versions, times after the deployment was kept, and which of a site's sitemaps answered first.
+    That is durations, rates, versions, times after the keeping, and which of a site's sitemaps answered first.
     """
     if isinstance(value, dict):
         return {name: steady(each, facts) for name, each in value.items() if name not in INCIDENTAL}
@@ -144,7 +144,7 @@ def differences(then, now, crawlers, where=""):
         return [line for arguments in inner for line in differences(*arguments)]
     if isinstance(then, list) and isinstance(now, list):
         now = [row for row in now if _crawler_of(row) in {None, *crawlers, *map(_crawler_of, then)}]
-        now = as_one_row_a_file(now)
+        now = as_one_row_a_file(now, then)
         unknown_then = ADDED_PROBLEMS - set(map(_code_of, then))
         now = [row for row in now if _code_of(row) not in unknown_then]
         now = [row for row in now if not _is_carried(row)] if len(now) > len(then) else now
@@ -160,8 +160,10 @@ def as_corrected(row):
     return row | {"purpose": "search"} if is_diffbot else row
 
 
-def as_one_row_a_file(rows):
+def as_one_row_a_file(rows, then):
     """The releases before 0.3 gave one row for all the relative URLs of a file, with their count and the first."""
+    if not any(_code_of(row) == "relative-location" and "times, first" in row["detail"] for row in then):
+        return rows
     folded = []
     for subject, alike in groupby(rows, lambda row: _code_of(row) == "relative-location" and row.get("subject")):
         first, *rest = alike

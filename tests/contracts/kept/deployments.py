@@ -2,14 +2,23 @@
 
 import json
 import os
+import re
+import ssl
+import tempfile
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from unittest import mock
 
 import httpx
+import trustme
 
+from loopback.sites import FIXED_PORT, Sites
+from sitesweep.core.clock import use
+from tests.clock import MovableClock
+from tests.command import Cli
 from tests.contracts.kept.answers import Api
+from tests.contracts.kept.watches import DAY
 from tests.rig import PATIENCE
 
 DOWNTIME = 600  # seconds; leases have run out by then, and no poll is due yet
@@ -18,6 +27,25 @@ DOWNTIME = 600  # seconds; leases have run out by then, and no poll is due yet
 def date_of_upgrade(facts):
     """Just after the deployment was kept. At today's date, its events would one day expire and its sites turn stale."""
     return datetime.fromisoformat(f"{facts['kept_at']}Z").timestamp() + DOWNTIME
+
+
+@contextmanager
+def keeping(layout):
+    """Gives the sites, a command that reaches them, its clock, the folder to be kept, and its first facts."""
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("*.web.test").configure_cert(tls)
+    own = {name: value for name, value in os.environ.items() if not re.search("(?i)^SITESWEEP_|_proxy$", name)}
+    with Sites(tls) as sites, tempfile.TemporaryDirectory() as folder, authority.cert_pem.tempfile() as roots:
+        own |= {"SSL_CERT_FILE": roots, "SITESWEEP_RESOLVER": sites.resolver}
+        own |= {"SITESWEEP_ALLOW_PRIVATE": "true", "SITESWEEP_BACKOFF": "0.01", "SITESWEEP_LAYOUT": layout}
+        (kept := Path(folder, "kept")).mkdir()
+        cli = Cli(Path(folder))
+        with mock.patch.dict(os.environ, own, clear=True), use(clock := MovableClock()):
+            clock.set_date(clock.unix_time() - DAY)  # so that the polls end before the present
+            try:
+                yield sites, cli, clock, kept, {"port": str(FIXED_PORT)}
+            finally:
+                cli.stop_all()
 
 
 class Deployment:

@@ -20,7 +20,7 @@ from tests.contracts.kept.sweeps import domain
 HOUR, DAY = 3600, 86_400
 STEP = 3 * HOUR  # between two polls; longer than any wait but an archive's
 LAST_POLLED, SWEPT, AFTER_UPGRADE = 4, 5, 6
-ARCHIVES, ARCHIVE_URLS = 42, 7  # over 40 files make a quiet.json, and over 256 URLs a chunk of the seen set
+ARCHIVES, ARCHIVE_URLS = 42, 7  # over 40 files make a list of cold ones, and over 256 URLs a chunk of the seen set
 BURST = 90  # stories in one poll, whose events are too large for the ledger and so become an object
 
 
