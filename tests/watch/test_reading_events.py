@@ -39,7 +39,8 @@ async def urls(rig, **filters):
     found = [event["url"] for page in pages for event in page.items]
     assert [row["url"] for row in await rig.rows("events", **filters)] == found
     recent = await recent_events(rig.tenant, Wanted(chosen), 1000, 60)
-    assert [event["url"] for event in reversed(recent.events)] == found
+    newest_first = [event["url"] for group in recent.events for entry in group.entries for event in entry.events]
+    assert newest_first[::-1] == found
     assert pages[-1].next_cursor == await rig.client.feed_end()
     return " ".join(url.rpartition("/")[2] for url in found)
 

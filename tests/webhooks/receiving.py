@@ -6,9 +6,11 @@ import msgspec
 from standardwebhooks import Webhook
 
 from loopback.sites import Reply
-from sitesweep.contracts.events import FeedFilter
+from sitesweep.contracts.events import EventBatch, FeedFilter
 from sitesweep.contracts.jobs import Listing
 from sitesweep.contracts.watches import WatchOptions
+from sitesweep.storage.archive.polls import next_poll_id
+from sitesweep.storage.ledger.results import lines
 from sitesweep.storage.ledger.watch_list import EventRow, PollEnd
 
 TOKEN = "T0-very-secret"
@@ -50,3 +52,19 @@ async def publish(rig, events, domain="paper.web.test", labels=()):
     watch = (await rig.tenant.watches.named([domain]))[domain]
     row = EventRow(len(events), 0, body=msgspec.json.encode(events).decode())
     assert await rig.tenant.watches.finish_polls([PollEnd(watch, 2**53 - 1, None, [row])])
+
+
+async def publish_poll(rig, *batches, domain="paper.web.test", sources=(), stored=False):
+    """As the batches of one poll, with their counts of new URLs. `stored` ones lie only in the store."""
+    await rig.client.watch([Listing(domain)], WatchOptions())
+    watch, rows = (await rig.tenant.watches.named([domain]))[domain], []
+    writer = rig.tenant.archive.watches.writer(domain, next_poll_id(watch.head))
+    for events in batches:
+        new_urls = sum(event["type"] == "url-new" and not event["backfill"] for event in events)
+        row = EventRow(len(events), new_urls, sources=lines(sources))
+        if stored:
+            row.body_key = await writer.add_events(EventBatch(events=events))
+        else:
+            row.body = msgspec.json.encode(events).decode()
+        rows.append(row)
+    assert await rig.tenant.watches.finish_polls([PollEnd(watch, 2**53 - 1, None, rows)])

@@ -8,7 +8,7 @@ from loopback.pages import urlset
 from loopback.sites import Reply
 from sitesweep import Sweeper, SweepError
 from tests.rig import open_rig, wait_for
-from tests.webhooks.receiving import TOKEN, Receiver, new_url, publish
+from tests.webhooks.receiving import TOKEN, Receiver, new_url, publish, publish_poll
 
 
 @pytest.fixture(params=["here", "through the API"])
@@ -24,10 +24,16 @@ def webhook(request, cli):
 async def test_add_test_list_and_remove(webhook, sites, tmp_path):
     receiver = Receiver(sites)
     added = webhook("add", "-", "--type", "url-new", "--label", "k=v", input=receiver.url + "\n")
+    assert "No watched source has “k: v”." in added.stderr
     (secret,) = added.stdout.splitlines()
     hook = json.loads(webhook("list", "--json").stdout)
     assert (hook["host"], hook["filters"]) == (receiver.host, {"types": ["url-new"], "labels": {"k": "v"}})
+    assert (hook["name"], hook["state"]) == (f"{receiver.host} ({hook['id']})", "untried")
     assert webhook("test", hook["id"]).stderr == "Delivered.\n"
+    webhook("rename", hook["id"], "Search  index")
+    first, *_, last = webhook("list").stdout.splitlines()
+    assert first == f"{hook['id']}  {receiver.host}  up to date  test-passed  Search index"
+    assert last.startswith("  last test: ") and last.endswith(", passed")
     assert [body["test"] for body in receiver.verified(secret)] == [True]
     assert receiver.hits[0].path == f"/in/{TOKEN}?key={TOKEN}"
 
@@ -55,12 +61,16 @@ async def test_add_test_list_and_remove(webhook, sites, tmp_path):
         told += (refusal := webhook("add", url, code=1).stderr)
         assert cause in refusal
     told += webhook("add", f"https://hooks.web.test/{TOKEN}\udcff\r\nA: b", code=2).stderr
+    told += webhook("rename", hook["id"], receiver.url, code=2).stderr
+    assert "cannot hold a URL" in told
     assert TOKEN not in told
     assert secret not in told
 
     webhook("remove", hook["id"])
     assert "no such webhook" in webhook("test", hook["id"], code=1).stderr
     assert webhook("list").stdout == ""
+    webhook("add", receiver.url, "--name", "Chat")
+    assert json.loads(webhook("list", "--json").stdout)["name"] == "Chat"
 
 
 def test_watch_delivers_as_it_runs_and_with_once_before_it_exits(cli, sites, clock):
@@ -82,7 +92,9 @@ def test_watch_delivers_as_it_runs_and_with_once_before_it_exits(cli, sites, clo
 
 def test_from_python(sites, tmp_path):
     receiver, sweeper = Receiver(sites), Sweeper(tmp_path / "data")
-    receiver.hook = sweeper.add_webhook(receiver.url, allowed_for="GPTBot")
+    receiver.hook = sweeper.add_webhook(receiver.url, name="Index", allowed_for="GPTBot")
+    sweeper.rename_webhook(receiver.hook.id, "Crawler")
+    assert (receiver.hook.name, sweeper.webhooks()[0].name) == ("Index", "Crawler")
     assert sweeper.test_webhook(receiver.hook.id).delivered
     assert receiver.verified()[0]["webhookId"] == receiver.hook.id
     assert [(hook.host, hook.filters) for hook in sweeper.webhooks()] == [(receiver.host, {"allowedFor": "GPTBot"})]
@@ -91,3 +103,12 @@ def test_from_python(sites, tmp_path):
         sweeper.remove_webhook(receiver.hook.id)
     with pytest.raises(ValueError, match="types"):
         sweeper.add_webhook(receiver.url, types=["news"])
+    with pytest.raises(ValueError, match="name"):
+        sweeper.add_webhook(receiver.url, name="x" * 101)
+
+
+async def test_the_list_counts_events_that_lie_in_the_store(cli, sites, tmp_path):
+    cli("webhook", "add", Receiver(sites).url, "--type", "url-removed")
+    async with open_rig(sites, tmp_path / "sitesweep-data") as rig:
+        await publish_poll(rig, [new_url("a"), new_url("b", type="url-removed")], stored=True)
+    assert "  1 event behind (" in cli("webhook", "list").stdout

@@ -24,7 +24,7 @@ from sitesweep.contracts.sources import domain_of, source_named
 from sitesweep.core.budget import Budget
 from sitesweep.core.errors import Gone, Refused
 from sitesweep.formats.crawlers import crawler_name
-from sitesweep.storage.ledger.feed import Bounds, EventBatchRow
+from sitesweep.storage.ledger.feed import BatchFilter, Bounds, EventBatchRow
 from sitesweep.storage.ledger.results import joined_labels, labels_of
 from sitesweep.storage.tenant import Tenant
 from sitesweep.storage.upgrade import release_0_2
@@ -32,6 +32,7 @@ from sitesweep.storage.upgrade import release_0_2
 MOST_EVENTS = 1000  # in a page
 BATCHES_AT_ONCE = 200
 MOST_LOOKED_AT = 20_000  # events, for one page
+STRETCH = 5000  # the most batches that one query looks through for those that pass a filter
 _NO_FEED = Bounds("0", 0, 0)  # before anything was watched
 
 Filter = TypeVar("Filter", bound=WebhookFilter)
@@ -80,7 +81,7 @@ async def consumer_cursor(tenant: Tenant, consumer: str) -> str | None:
 async def feed_consumers(tenant: Tenant) -> list[FeedConsumer]:
     positions, bounds = await tenant.feed.positions(), await feed_bounds(tenant)
     return [
-        FeedConsumer(name, await cursor_at(tenant, bounds, at), bounds.last_position - at)
+        FeedConsumer(name, await cursor_at(tenant, bounds, at), bounds.last_position - max(at, bounds.expired_position))
         for name, at in positions.items()
     ]
 
@@ -102,13 +103,60 @@ async def never_watched(tenant: Tenant, chosen: WebhookFilter) -> list[str]:
 class EventReader:
     """Reads batches of events, through a resolved filter. Each trip to the store costs a step of the budget."""
 
-    def __init__(self, tenant: Tenant, chosen: FeedFilter, budget: Budget) -> None:
+    def __init__(self, tenant: Tenant, chosen: FeedFilter, budget: Budget, search: str = "") -> None:
+        """`search` is a part of a domain, which narrows `first_batches` and `last_batches`."""
         self._tenant, self._chosen, self._budget = tenant, chosen, budget
         self._agent = chosen.allowed_for and crawler_name(chosen.allowed_for)
         self._rules, self._domains = KnownRules(tenant), set(chosen.domains)
         self.since = to_ms(chosen.since) if chosen.since else 0
         domains = sorted(set(map(domain_of, chosen.sources)) or self._domains)
         self.few_domains = domains if len(domains) <= MOST_NAMES else []  # the ledger can skip the batches of others
+        self._narrowed = BatchFilter(
+            self.few_domains, search, list(chosen.labels.items()), chosen.sources, sorted(set(chosen.types))
+        )
+        self._asks_rules, self._looked_at = bool(self._agent or chosen.use), 0
+
+    async def first_batches(self, after: int, until: int, limit: int) -> tuple[list[EventBatchRow], int]:
+        """Give the first batches between two positions that may match, and the position to go on after."""
+        end = await self._end_of_stretch(after, until, backwards=False)
+        rows = await self._tenant.feed.between(after, end, limit, self._narrowed, backwards=False)
+        return rows, rows[-1].position if len(rows) == limit else end
+
+    async def last_batches(self, after: int, until: int, limit: int) -> tuple[list[EventBatchRow], int]:
+        """Give the last batches between two positions that may match, the newest first, and the next `until`."""
+        start = await self._end_of_stretch(after, until, backwards=True)
+        rows = await self._tenant.feed.between(start, until, limit, self._narrowed, backwards=True)
+        return rows, rows[-1].position - rows[-1].size if len(rows) == limit else start
+
+    async def _end_of_stretch(self, after: int, until: int, *, backwards: bool) -> int:
+        """Give the position at which one query stops looking, so that a rare filter never scans the whole feed."""
+        self._budget.spend()
+        if not self.few_domains:
+            return max(after, until - STRETCH) if backwards else min(until, after + STRETCH)
+        may_be_rare = any(self._narrowed._replace(domains=()))
+        if may_be_rare and until - after > STRETCH:
+            self._budget.spend()
+            edge = await self._tenant.feed.nth_position(after, until, STRETCH, self.few_domains, backwards=backwards)
+            if edge is not None:
+                return edge
+        return after if backwards else until
+
+    def should_stop(self, least_steps: int, least_events: int) -> bool:
+        """Whether the budget is spent, and so much is done that a slow ledger still gives a useful answer."""
+        return self._budget.is_spent and (self._budget.steps >= least_steps or self._looked_at >= least_events)
+
+    def known_count(self, row: EventBatchRow) -> int | None:
+        """Count a batch's matching events without reading it. Its row tells that if they are all new URLs."""
+        if not self.wants(row):
+            return 0
+        if row.new_urls < row.size:
+            return None
+        if self._chosen.types and "url-new" not in self._chosen.types:
+            return 0
+        return None if self._asks_rules else row.size
+
+    def needs_store(self, row: EventBatchRow) -> bool:
+        return row.body is None or self._asks_rules
 
     def wants(self, row: EventBatchRow) -> bool:
         """Whether a batch passes the filters that hold for all its events alike."""
@@ -126,6 +174,7 @@ class EventReader:
             return []
         events = await events_of(self._tenant, row)
         self._budget.spend(row.body is None)
+        self._looked_at += row.size
         return list(enumerate(events, row.position - row.size + 1))
 
     async def matches(self, event: Event, row: EventBatchRow) -> bool | None:
@@ -136,7 +185,7 @@ class EventReader:
             return False
         if event.get("backfill") and not chosen.backfill:
             return False
-        if not (self._agent or chosen.use) or "url" not in event:
+        if not self._asks_rules or "url" not in event:
             return True
         loads = rules.loads
         policy = await rules.policy_for(row, event["url"])

@@ -22,6 +22,10 @@ _CONSUMER_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$(?!\n)"
 ConsumerName = Annotated[str, Meta(pattern=_CONSUMER_NAME)]
 BODY_VERSION = 1
 MOST_NAMES = 50  # sources, or domains, in a filter
+MOST_NAME = 100  # characters of a webhook's name
+WebhookState = Literal[
+    "disabled", "failing", "test-failed", "retrying", "behind", "unknown", "untried", "test-passed", "delivering"
+]
 SourceName = Annotated[str, Meta(pattern=PRINTABLE, max_length=8192)]
 Names = Annotated[list[SourceName], Meta(max_length=MOST_NAMES)]
 
@@ -62,7 +66,7 @@ class FeedPage(Struct, rename="camel"):
 class FeedConsumer(Struct):
     name: str
     cursor: str
-    lag: int  # events after its position, whatever its filters
+    lag: int  # kept events after its position; its filters are not known, so it may be owed fewer
 
 
 def types_with_urls(types: list[EventType]) -> list[EventType]:
@@ -101,6 +105,8 @@ class NewWebhook(Struct):
     id: str
     host: str
     secret: str
+    name: str = ""
+    warnings: list[str] = []  # of what its filter names, and no source has
 
 
 class Webhook(Struct, rename="camel", kw_only=True):
@@ -109,7 +115,7 @@ class Webhook(Struct, rename="camel", kw_only=True):
     host: str
     filters: dict[str, Any]
     created_at: datetime
-    lag_events: int  # that it has yet to look at, whether they match or not
+    lag_events: int  # that its filter wants, and that it has yet to deliver
     lag_seconds: float  # the age of the oldest of them
     last_delivered_at: datetime | None
     failures_in_a_row: int
@@ -119,11 +125,31 @@ class Webhook(Struct, rename="camel", kw_only=True):
     expired_events: int  # that left the feed before it had looked at them
     unknown_rules: int  # URLs that `allowed_for` or `use` left out, since their rules were unknown
     disabled: bool = False  # since it answered 410, until it takes a test
+    name: str = ""
+    state: WebhookState = "unknown"
+    lag_is_exact: bool = False  # else not all were counted, and it is owed at least `lag_events`
+    last_test_at: datetime | None = None
+    last_test_error: str | None = None  # None if that test got through
 
 
 class SampleDelivery(Struct):
     delivered: bool
     error: str | None
+
+
+def default_webhook_name(host: str, hook_id: str) -> str:
+    """Name a webhook that was given no name. Its id tells two on one host apart, and is no part of the secret URL."""
+    return f"{host} ({hook_id})"
+
+
+def checked_webhook_name(text: str) -> str:
+    """Tidy a webhook's name. Raises `BadOption`, without repeating what may be a secret URL in the wrong field."""
+    name = " ".join(text.split())
+    if len(name) > MOST_NAME or not name.isprintable():
+        raise BadOption("bad-webhook-name", limit=MOST_NAME)
+    if "://" in name:
+        raise BadOption("bad-webhook-name/url")
+    return name
 
 
 def check_webhook_id(text: str) -> str:

@@ -35,6 +35,7 @@ from sitesweep.service.operations import (
 from sitesweep.storage.ledger.tokens import NewToken, Token, find_token, token_hash
 from sitesweep.storage.tenant import Tenant
 from sitesweep.sweeps.committing import BUCKETS_MS
+from sitesweep.watching.webhooks.status import webhook_statuses
 
 READY_SECONDS = 3
 PRUNE_SECONDS = 25  # of one request; proxies end one that is silent for much longer
@@ -194,16 +195,21 @@ async def _worker_lines(tenant: Tenant) -> list[str]:
 
 
 async def _webhook_lines(tenant: Tenant) -> list[str]:
-    hooks, lines = await tenant.webhooks.all(), list[str]()
+    hooks, lines = await webhook_statuses(tenant), list[str]()
     for name, purpose in {
-        "lag_events": "Events that a webhook has yet to deliver or pass over.",
+        "lag_events": "Events that a webhook's filter wants, and that it has yet to deliver.",
         "lag_seconds": "Age of the oldest of those.",
+        "lag_is_exact": "0 if not all of them were counted, so that there may be more.",
         "failures_in_a_row": "Failed attempts since its last delivery.",
         "expired_events": "Events that expired before it had delivered or passed over them.",
         "disabled": "1 from an answer of 410 until a test gets through.",
     }.items():
         lines += _header(f"webhook_{name}", "gauge", purpose)
         lines += _samples(f"webhook_{name}", "webhook", {hook.id: getattr(hook, name) for hook in hooks})
+    lines += _header(
+        "webhook_test_failed", "gauge", "1 if the latest attempt was a test that failed, and no delivery is failing."
+    )
+    lines += _samples("webhook_test_failed", "webhook", {hook.id: int(hook.state == "test-failed") for hook in hooks})
     return lines
 
 

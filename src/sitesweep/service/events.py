@@ -37,6 +37,8 @@ from sitesweep.contracts.events import (
     check_consumer,
     check_start,
     check_webhook_id,
+    checked_webhook_name,
+    default_webhook_name,
 )
 from sitesweep.contracts.exports import Agent
 from sitesweep.contracts.ids import Line
@@ -60,9 +62,11 @@ from sitesweep.service.operations import (
     operation,
     page_among,
 )
+from sitesweep.storage.ledger.sources import SourceFilter
 from sitesweep.storage.ledger.webhooks import Hook
 from sitesweep.watching.webhooks.batches import sample_body
 from sitesweep.watching.webhooks.delivery import Deliveries, new_secret, send
+from sitesweep.watching.webhooks.status import webhook_statuses
 
 FEED_POLL_SECONDS = 0.25
 MOST_WAIT_SECONDS = 60  # proxies end a request that is silent for much longer
@@ -77,6 +81,7 @@ FeedCursor = Annotated[str, Meta(max_length=100)]
 
 class WebhookRequest(WebhookFilter, kw_only=True):
     url: str
+    name: str = ""
 
 
 @operation("GET", "/feed")
@@ -218,8 +223,9 @@ async def remove_consumer(client: LocalClient, name: str) -> None:
 
 @operation("GET", "/webhooks", restricted=True)
 async def list_webhooks(client: LocalClient, limit: Limit = 100, cursor: Cursor = "") -> Page[Webhook]:
-    """The tenant's webhooks, with their lag and last error, and without their URLs and secrets."""
-    return page_among(await client.tenant.webhooks.all(), limit, cursor, lambda hook: hook.id)
+    """The tenant's webhooks, with their state, lag, last error and last test, and without their URLs and secrets."""
+    hooks = await webhook_statuses(client.tenant, has_store=client.services.store is not None)
+    return page_among(hooks, limit, cursor, lambda hook: hook.id)
 
 
 async def webhooks(client: Client) -> list[Webhook]:
@@ -232,21 +238,40 @@ async def add_webhook(client: LocalClient, body: WebhookRequest) -> NewWebhook:
     """Deliver the feed's events from now on to a URL. The signing secret is shown only here."""
     if body.allowed_for:
         crawler_name(body.allowed_for)  # refused now, and not at every delivery
-    chosen = resolved_filter(WebhookFilter(**_filters_of(body)))
+    name, chosen = checked_webhook_name(body.name), resolved_filter(WebhookFilter(**_filters_of(body)))
     chosen.types = list(dict.fromkeys(chosen.types))
     # The address is judged at each delivery, by the process that makes it.
     hook = Hook(secrets.token_hex(4), _checked_url(body.url), new_secret(), msgspec.json.encode(chosen).decode())
-    if not await client.tenant.webhooks.add(hook, MOST_WEBHOOKS):
+    if not await client.tenant.webhooks.add(hook, name, MOST_WEBHOOKS):
         raise Conflict("too-many-webhooks", limit=MOST_WEBHOOKS)
-    return NewWebhook(hook.id, target_of(hook.url).authority, hook.secret)
+    host, warnings = target_of(hook.url).authority, await filter_warnings(client, chosen)
+    return NewWebhook(hook.id, host, hook.secret, name or default_webhook_name(host, hook.id), warnings)
 
 
-def webhook_request(url: str, chosen: WebhookFilter) -> WebhookRequest:
-    return WebhookRequest(url=url, **_filters_of(resolved_filter(chosen)))
+async def filter_warnings(client: LocalClient, chosen: WebhookFilter) -> list[str]:
+    """Say what a resolved filter names that no source has. It is likely misspelt, but may be watched later."""
+    tenant, lines = client.tenant, list[str]()
+    if names := await never_watched(tenant, chosen):
+        lines.append(client.wording.say(notice("never-watched/named", names=", ".join(names))))
+    if chosen.labels and not await tenant.sources.chosen(SourceFilter(labels=list(chosen.labels.items())), limit=1):
+        labels = " and ".join(f"“{name}: {value}”" for name, value in chosen.labels.items())
+        lines.append(client.wording.say(notice("never-watched/labels", labels=labels)))
+    return lines
+
+
+def webhook_request(url: str, chosen: WebhookFilter, name: str = "") -> WebhookRequest:
+    return WebhookRequest(url=url, name=checked_webhook_name(name), **_filters_of(resolved_filter(chosen)))
 
 
 def _filters_of(chosen: WebhookFilter) -> dict[str, Any]:
     return {name: getattr(chosen, name) for name in WebhookFilter.__struct_fields__}
+
+
+@operation("POST", "/webhooks/{id}/rename", status=204)
+async def rename_webhook(client: LocalClient, id: str, name: str) -> None:
+    """Change a webhook's name. With an empty one, it goes by its host and id."""
+    if not await client.tenant.webhooks.rename(check_webhook_id(id), checked_webhook_name(name)):
+        raise NotFound("no-such-webhook")
 
 
 @operation("DELETE", "/webhooks/{id}", status=204)
@@ -265,9 +290,9 @@ async def test_webhook(client: LocalClient, id: str) -> SampleDelivery:
     body = sample_body(hook, await cursor_at(client.tenant, await feed_bounds(client.tenant), hook.position))
     async with client.services.open_web(settings) as web:
         failure = await send(web, settings, hook, body)
-    if not failure:  # the receiver is back
-        await client.tenant.webhooks.end_backoff(hook.id)
-    return SampleDelivery(not failure, failure.error if failure else None)
+    error = failure.error if failure else None
+    await client.tenant.webhooks.note_test(hook.id, error)
+    return SampleDelivery(not failure, error)
 
 
 async def deliver_webhooks(client: LocalClient) -> None:

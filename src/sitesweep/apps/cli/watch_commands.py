@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 import click
@@ -16,10 +16,12 @@ from sitesweep.contracts.events import (
     WebhookFilter,
     check_start,
     check_webhook_id,
+    checked_webhook_name,
+    default_webhook_name,
     types_with_urls,
 )
 from sitesweep.contracts.ids import utc_text
-from sitesweep.core.errors import Refused
+from sitesweep.core.errors import Refused, UserError
 from sitesweep.core.terminal import say, show
 from sitesweep.core.words import count, duration
 
@@ -89,7 +91,8 @@ async def list_consumers(context: Context) -> None:
 
     async with context.client(ledger_only=True) as client:
         async for each in events.list_consumers.items(client):
-            show(f"{each.name}  {each.cursor}  {count(each.lag, 'event')} behind")
+            # A consumer's filters are given at each read, so it may be owed fewer.
+            show(f"{each.name}  {each.cursor}  {'up to ' * bool(each.lag)}{count(each.lag, 'event')} behind")
 
 
 @command(remote=True, name="remove")
@@ -109,23 +112,25 @@ consumer = click.Group("consumer", [list_consumers, remove_consumer], help="List
 
 @command(remote=True, name="add")
 @click.argument("url")
+@single_option("--name", metavar="NAME", help="What lists and pages call it.")
 @flags_of(WebhookFilter, are_filters=True)
-async def add_webhook(context: Context, url: str, **filters: Any) -> None:
+async def add_webhook(context: Context, url: str, name: str | None, **filters: Any) -> None:
     """Deliver events from now on to URL, and print the signing secret.
 
     With - for URL it is read from standard input, which keeps it out of the shell's history.
     """
     from sitesweep.service import events
 
-    chosen = checked(WebhookFilter, filters)
+    chosen, name = checked(WebhookFilter, filters), checked_webhook_name(name or "")
     url = sys.stdin.buffer.read(MOST_READ).decode(errors="surrogateescape") if url == "-" else url
     if not url.strip().isprintable():
         raise click.UsageError("URL takes one line of printable characters")
     async with context.client(ledger_only=True, create=True) as client:
-        added = await events.add_webhook(client, events.webhook_request(url, chosen))
+        added = await events.add_webhook(client, events.webhook_request(url, chosen, name))
     show(added.secret)
     say(
         f"Added webhook {added.id} for {added.host}. Its signing secret is not shown again.",
+        *added.warnings,
         f"Send a sample with: {context.suggest(f'webhook test {added.id}')}",
     )
 
@@ -133,11 +138,16 @@ async def add_webhook(context: Context, url: str, **filters: Any) -> None:
 @command(remote=True, name="list")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 async def list_webhooks(context: Context, as_json: bool) -> None:
-    """List the webhooks, with their lag and last error."""
+    """List the webhooks, with their state, lag, last error and last test."""
     from sitesweep.service import events
 
     async with context.client(ledger_only=True) as client:
         hooks = await events.webhooks(client)
+    if not (context.server or all(hook.lag_is_exact for hook in hooks)):
+        # Large batches and robots.txt lie in the store. The list must also work where that is away, or not set.
+        with suppress(UserError):
+            async with context.client() as client:
+                hooks = await events.webhooks(client)
     for hook in hooks:
         if as_json:
             print(msgspec.json.encode(hook).decode())
@@ -148,11 +158,14 @@ async def list_webhooks(context: Context, as_json: bool) -> None:
 
 
 def _described(context: Context, hook: Webhook) -> Iterator[str]:
-    lag = f"{count(hook.lag_events, 'event')} behind ({duration(hook.lag_seconds)})"
-    yield f"{hook.id}  {hook.host}  {lag if hook.lag_events else 'up to date'}"
+    is_named = hook.name != default_webhook_name(hook.host, hook.id)
+    yield f"{hook.id}  {hook.host}  {_lag(hook)}  {hook.state}  {hook.name if is_named else ''}".rstrip()
     if hook.filters:
         yield f"  filters: {msgspec.json.encode(hook.filters).decode()}"
     yield f"  last delivery: {utc_text(hook.last_delivered_at) if hook.last_delivered_at else 'none yet'}"
+    if hook.last_test_at:
+        result = f"failed: {hook.last_test_error}" if hook.last_test_error else "passed"
+        yield f"  last test: {utc_text(hook.last_test_at)}, {result}"
     if hook.last_error_at:
         yield f"  last error: {utc_text(hook.last_error_at)}, {hook.last_error}"
     if hook.disabled:
@@ -163,6 +176,25 @@ def _described(context: Context, hook: Webhook) -> Iterator[str]:
         yield f"  lost: up to {count(hook.expired_events, 'event')} expired undelivered"
     if hook.unknown_rules:
         yield f"  left out: {count(hook.unknown_rules, 'URL')} whose rules were unknown; deliveries name them"
+
+
+def _lag(hook: Webhook) -> str:
+    if not hook.lag_events:
+        return "up to date" if hook.lag_is_exact else "lag unknown, since not all events were looked at"
+    events = count(hook.lag_events, "event")
+    return f"{'' if hook.lag_is_exact else 'at least '}{events} behind ({duration(hook.lag_seconds)})"
+
+
+@command(remote=True, name="rename")
+@click.argument("hook_id", metavar="ID")
+@click.argument("name")
+async def rename_webhook(context: Context, hook_id: str, name: str) -> None:
+    """Change a webhook's name. With an empty one, it goes by its host and id."""
+    from sitesweep.service import events
+
+    async with context.client(ledger_only=True) as client:
+        await events.rename_webhook(client, check_webhook_id(hook_id), name)
+    say("Renamed.")
 
 
 @command(remote=True, name="remove")
@@ -191,8 +223,8 @@ async def test_webhook(context: Context, hook_id: str) -> int:
 
 webhook = click.Group(
     "webhook",
-    [add_webhook, list_webhooks, remove_webhook, test_webhook],
-    help="Add, list, remove and test the URLs that events are delivered to.",
+    [add_webhook, list_webhooks, rename_webhook, remove_webhook, test_webhook],
+    help="Add, list, rename, remove and test the URLs that events are delivered to.",
 )
 
 COMMANDS = (feed, consumer, webhook)

@@ -52,6 +52,7 @@ from sitesweep.contracts.events import (
     check_consumer,
     check_start,
     check_webhook_id,
+    checked_webhook_name,
 )
 from sitesweep.contracts.exports import check_filters
 from sitesweep.contracts.ids import DEFAULT_TENANT, is_tenant_id
@@ -501,14 +502,26 @@ class Sweeper:
             call(self._connection, partial(administration.prune, keep=keep, exports=exports, dry_run=dry_run))
         )
 
-    def add_webhook(self, url: str, **filters: Unpack[WebhookFilters]) -> NewWebhook:
+    def add_webhook(self, url: str, *, name: str = "", **filters: Unpack[WebhookFilters]) -> NewWebhook:
         """Have the events from now on delivered to a URL. The signing secret is given only here."""
-        request = events.webhook_request(str(url), checked(WebhookFilter, filters))
-        return call(self._connection, lambda client: events.add_webhook(client, request), create=True)
+        chosen = checked(WebhookFilter, filters)
+        with checking_arguments():
+            name = checked_webhook_name(str(name))
+        request = events.webhook_request(str(url), chosen, name)
+        added = call(self._connection, lambda client: events.add_webhook(client, request), create=True)
+        for line in added.warnings:
+            log.warning("%s", line)
+        return added
 
     def webhooks(self) -> list[Webhook]:
-        """Each webhook's lag and last error."""
+        """Each webhook's name, state, lag, last error and last test."""
         return call(self._connection, events.webhooks)
+
+    def rename_webhook(self, webhook_id: str, name: str) -> None:
+        """Change a webhook's name. With an empty one, it goes by its host and id."""
+        with checking_arguments():
+            name = checked_webhook_name(str(name))
+        call(self._connection, lambda client: events.rename_webhook(client, check_webhook_id(str(webhook_id)), name))
 
     def remove_webhook(self, webhook_id: str) -> None:
         """Remove a webhook, with all that it has yet to deliver."""

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from sitesweep.contracts.jobs import Label
 from sitesweep.core.ports import Database
-from sitesweep.storage.ledger.results import items_of, label_lines
+from sitesweep.storage.ledger.results import items_of, label_lines, lines
 from sitesweep.storage.ledger.statements import TenantTables, statement
+
+MOST_CONDITIONS = 10  # on labels, and on sources: D1 binds 100 values, and the reader checks them all again
 
 
 class Bounds(NamedTuple):
@@ -25,9 +27,20 @@ class EventBatchRow(NamedTuple):
     body_key: str | None
     mark: str  # of its commit; empty for those of release 0.2
     sources: str  # the same
+    new_urls: int = 0  # that are not backfill; only `between` gives it
 
     def source_names(self) -> list[str]:
         return items_of(self.sources) or [self.domain]
+
+
+class BatchFilter(NamedTuple):
+    """What the ledger can tell of a batch. Some that pass it may still have no event that is wanted."""
+
+    domains: Sequence[str] = ()  # a few, or else all
+    search: str = ""  # a part of the domain
+    labels: Sequence[Label] = ()
+    sources: Sequence[str] = ()
+    types: Sequence[str] = ()
 
 
 class OldBatch(NamedTuple):
@@ -58,26 +71,40 @@ class Feed(TenantTables):
         rows = await self._read("mark_at", {"position": position})
         return rows[0]["mark"] if rows else None
 
-    async def newest(
-        self,
-        after: int,
-        until: int,
-        limit: int,
-        *,
-        domains: Sequence[str] = (),
-        search: str = "",
-        labels: Sequence[Label] = (),
+    async def between(
+        self, after: int, until: int, limit: int, wanted: BatchFilter, *, backwards: bool
     ) -> list[EventBatchRow]:
-        """List batches from `until` backwards: of a few domains, or of all, that match `search` and `labels`."""
-        parts = {"search": search} | {f"label{at}": label_lines([label]) for at, label in enumerate(labels)}
-        where = [
-            f"{{instr}}({'domain' if name == 'search' else 'labels'}, :{name}) > 0" for name in parts if parts[name]
-        ]
-        names, clause = _listed(domains)
-        where += [f"domain IN ({clause})" if domains else "true"]
-        values = {"after": after, "until": until, "limit": limit, **names, **parts}
-        clauses = {"where": " AND ".join(where), "index": "{by_domain}" if domains else ""}
-        return [EventBatchRow(**row) for row in await self._read("newest_events", values, **clauses)]
+        """List the batches that end between two positions and pass the filter."""
+        values, listed = _listed(wanted.domains)
+        where = [f"domain IN ({listed})" if wanted.domains else "true"]
+
+        def has(column: str, text: str) -> str:
+            values[name := f"text{len(values)}"] = text
+            return f"{{instr}}({column}, :{name}) > 0"
+
+        where += [has("domain", wanted.search)] if wanted.search else []
+        where += [has("labels", label_lines([label])) for label in wanted.labels[:MOST_CONDITIONS]]
+        if 0 < len(wanted.sources) <= MOST_CONDITIONS:
+            where.append(_any("sources = ''", *(has("sources", lines([name])) for name in wanted.sources)))
+        if wanted.types:
+            where.append(_any("body IS NULL", *(has("body", f'"type":"{kind}"') for kind in wanted.types)))
+        rows = await self._read(
+            "batches_between",
+            {"after": after, "until": until, "limit": limit, **values},
+            where=" AND ".join(where),
+            index="{by_domain}" if wanted.domains else "",
+            order=_order(backwards),
+        )
+        return [EventBatchRow(**row) for row in rows]
+
+    async def nth_position(
+        self, after: int, until: int, skipped: int, domains: Sequence[str], *, backwards: bool
+    ) -> int | None:
+        """Give the position of these domains' next batch once some are skipped, if they have that many."""
+        names, listed = _listed(domains)
+        values = {"after": after, "until": until, "skipped": skipped, **names}
+        rows = await self._read("nth_batch_of_domains", values, domains=listed, order=_order(backwards))
+        return rows[0]["position"] if rows else None
 
     async def activity(self, domain: str, until: int, span: int, spans: int) -> list[int]:
         """Count a domain's new URLs in each span of milliseconds, the oldest first."""
@@ -128,6 +155,14 @@ def _listed(domains: Sequence[str]) -> tuple[dict[str, str], str]:
     """Give the parameters for a list of domains, and that list in SQL."""
     names = {f"domain{number}": domain for number, domain in enumerate(domains)}
     return names, ", ".join(f":{name}" for name in names)
+
+
+def _any(*conditions: str) -> str:
+    return f"({' OR '.join(conditions)})"
+
+
+def _order(backwards: bool) -> str:
+    return "DESC" if backwards else "ASC"
 
 
 async def tenants_with_feeds(database: Database) -> list[str]:

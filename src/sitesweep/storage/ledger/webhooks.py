@@ -5,13 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import msgspec
-
-from sitesweep.contracts.events import Webhook
-from sitesweep.contracts.ids import from_ms
 from sitesweep.core import clock
 from sitesweep.core.ports import Database, Row
-from sitesweep.formats.urls import target_of
 from sitesweep.storage.ledger.statements import TenantTables, statement
 
 LEASE_SECONDS = 60
@@ -31,34 +26,65 @@ class Hook:
     holder: str = ""
 
 
+@dataclass(slots=True)
+class HookRow:
+    """How a webhook is doing, beside the ends of its tenant's feed. Times are in milliseconds."""
+
+    id: str
+    name: str
+    url: str = field(repr=False)
+    filters: str
+    created_at: int
+    position: int
+    batch: str | None
+    batch_end: int | None
+    due_at: int
+    failures: int
+    last_error: str | None
+    last_error_at: int | None
+    last_delivered_at: int | None
+    tested_at: int | None
+    test_error: str | None
+    expired: int
+    unknown_rules: int
+    last_position: int
+    expired_position: int
+    oldest_at: int | None  # of the first event after its position, whatever its filter
+
+
 class HookKey(NamedTuple):
     tenant: str
     id: str
 
 
 class Webhooks(TenantTables):
-    async def add(self, hook: Hook, most: int) -> bool:
+    async def add(self, hook: Hook, name: str, most: int) -> bool:
         """Add a webhook, which starts at the feed's end. False if the tenant has `most` already."""
         values = {"id": hook.id, "url": hook.url, "secret": hook.secret, "filters": hook.filters, "most": most}
         # The lock's row is held until the commit, so that rivals count one another's.
         lock = {"name": f"add webhook {self.tenant}", "until": 0}
-        _, added = await self._write("try_lock", "add_webhook", now=clock.now_ms(), **values, **lock)
+        _, added = await self._write("try_lock", "add_webhook", now=clock.now_ms(), hook_name=name, **values, **lock)
         return bool(added)
 
     async def get(self, hook_id: str) -> Hook | None:
         rows = await self._read("select_webhook", {"id": hook_id})
         return Hook(**rows[0]) if rows else None
 
-    async def all(self) -> list[Webhook]:
-        return [_webhook(row) for row in await self._read("webhook_states", {})]
+    async def all(self) -> list[HookRow]:
+        return [HookRow(**row) for row in await self._read("webhook_states", {})]
 
     async def remove(self, hook_id: str) -> bool:
         (removed,) = await self._write("remove_webhook", id=hook_id)
         return bool(removed)
 
-    async def end_backoff(self, hook_id: str) -> None:
-        """Make a webhook due now, also one that is disabled."""
-        await self._write("end_webhook_backoff", id=hook_id, now=clock.now_ms())
+    async def rename(self, hook_id: str, name: str) -> bool:
+        (renamed,) = await self._write("rename_webhook", id=hook_id, name=name)
+        return bool(renamed)
+
+    async def note_test(self, hook_id: str, error: str | None) -> None:
+        """Keep a test's result. One that got through makes the webhook due now, also one that is disabled."""
+        names = ["note_webhook_test"] if error else ["note_webhook_test", "end_webhook_backoff"]
+        await self._write(*names, id=hook_id, error=error, now=clock.now_ms())
 
     async def forget(self, domain: str) -> None:
         """Drop the waiting batches that hold this domain's events. They are made again from the feed."""
@@ -90,7 +116,7 @@ class Webhooks(TenantTables):
         await self._as_holder(hook, "fail_webhook", "release_webhook", error=error, due_at=due_at)
 
     async def disable(self, hook: Hook, error: str) -> None:
-        """Make no attempt until `end_backoff`. The webhook keeps its position and its waiting batch."""
+        """Make no attempt until a test gets through. The webhook keeps its position and its waiting batch."""
         await self._as_holder(hook, "fail_webhook", "release_webhook", error=error, due_at=NEVER)
 
     async def release(self, hook: Hook) -> None:
@@ -108,27 +134,3 @@ async def due_webhooks(database: Database, tenant: str | None, limit: int) -> li
     """List the webhooks that are behind the feed, of one tenant or of all, the longest waiting first."""
     values = {"tenant": tenant, "now": clock.now_ms(), "until": _lease_end(), "limit": limit}
     return [HookKey(**row) for row in await database.read(statement(database, "due_webhooks", values))]
-
-
-def _webhook(row: Row) -> Webhook:
-    # Events that have expired since the last attempt are not yet in the count. A waiting batch has its own copy.
-    lately_expired = max(0, row["expired_position"] - row["position"])
-    if (row["batch_end"] or 0) > row["expired_position"]:
-        lately_expired = 0
-    is_disabled = row["due_at"] == NEVER
-    return Webhook(
-        id=row["id"],
-        host=target_of(row["url"]).authority,
-        filters=msgspec.json.decode(row["filters"]),
-        created_at=from_ms(row["created_at"]),
-        lag_events=row["last_position"] - row["position"] - lately_expired,
-        lag_seconds=max(0, clock.now_ms() - row["oldest_at"]) / 1000 if row["oldest_at"] else 0,
-        last_delivered_at=row["last_delivered_at"] and from_ms(row["last_delivered_at"]),
-        failures_in_a_row=row["failures"],
-        next_attempt_at=from_ms(row["due_at"]) if row["failures"] and not is_disabled else None,
-        last_error=row["last_error"],
-        last_error_at=row["last_error_at"] and from_ms(row["last_error_at"]),
-        expired_events=row["expired"] + lately_expired,
-        unknown_rules=row["unknown_rules"],
-        disabled=is_disabled,
-    )

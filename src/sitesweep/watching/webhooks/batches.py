@@ -12,6 +12,8 @@ from sitesweep.contracts.events import Event, FeedFilter, FeedPage, WebhookBody
 from sitesweep.contracts.ids import utc_text
 from sitesweep.core import clock
 from sitesweep.core.budget import Budget
+from sitesweep.core.errors import Refused
+from sitesweep.formats.crawlers import crawler_name
 from sitesweep.formats.identity import story_id
 from sitesweep.storage.ledger.feed import Bounds
 from sitesweep.storage.ledger.webhooks import Hook
@@ -30,9 +32,20 @@ class Batch(NamedTuple):
     steps: float = 0  # that it took to read
 
 
+def filter_of(stored: str) -> FeedFilter:
+    """Read a webhook's filter. Release 0.2 took a crawler that is no name, and judged it by the group of `*`."""
+    chosen = msgspec.json.decode(stored, type=FeedFilter)
+    if chosen.allowed_for:
+        try:
+            crawler_name(chosen.allowed_for)
+        except Refused:
+            chosen.allowed_for = "*"
+    return chosen
+
+
 async def next_batch(tenant: Tenant, hook: Hook, bounds: Bounds) -> Batch:
     """Read the webhook's next events, as many as fit into one body."""
-    chosen, after = msgspec.json.decode(hook.filters, type=FeedFilter), await cursor_at(tenant, bounds, hook.position)
+    chosen, after = filter_of(hook.filters), await cursor_at(tenant, bounds, hook.position)
     limit, steps = MOST_EVENTS, 0.0
     while True:
         budget = Budget(tenant.settings, steps=PAGE_STEPS if tenant.settings.slice_steps else math.inf)

@@ -6,15 +6,14 @@ goes into a code block, without the characters that could end it, or that make l
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from enum import IntEnum, auto
 from typing import NamedTuple
 
 from sitesweep.answers.audit.access import AUDITED_AGENT, FAULT_WORDS, detail_in_words
 from sitesweep.contracts.events import Event
 from sitesweep.core.words import count
-from sitesweep.formats.crawlers import CRAWLERS
 from sitesweep.formats.domains import unicode_name
-from sitesweep.formats.problems import advice_for, gravity_of
+from sitesweep.formats.problems import advice_for
+from sitesweep.watching.groups import Rank, rank_of, search_engines_first, state_in_words
 
 MOST_SHOWN = 5
 MOST_NAMED = 3  # crawlers in a line
@@ -38,36 +37,13 @@ _VERDICTS = {
     "partial": "now allows {}, except on some paths",
     "allowed": "now allows {} everywhere",
 }
-_STATES = {
-    "failing": "The site can no longer be read",
-    "empty": "The site lists no URLs",
-    "moved": "The site has moved",
-    "stale": "The site has published nothing for much longer than usual",
-    "flooding": "A sitemap lists other URLs at each read",
-    "healthy": "The site is healthy again",
-}
 _REASONS = FAULT_WORDS | {"disallowed": "robots.txt blocks Sitesweep", "no-sitemap": "no sitemap or feed was found"}
-_SEARCH_ENGINES = {crawler.name for crawler in CRAWLERS if crawler.purpose == "search"}
-
-
-class _Rank(IntEnum):
-    """The worst first."""
-
-    PROBLEM = auto()
-    SEARCH_BLOCKED = auto()
-    FAILING = auto()
-    UNWELL = auto()
-    GAP = auto()
-    VERDICT = auto()
-    RECOVERY = auto()
-    RULES = auto()
-    URL = auto()
 
 
 class _Item(NamedTuple):
     """One thing that happened, which may be several events."""
 
-    rank: tuple[_Rank, int]
+    rank: tuple[Rank, int]
     domain: str
     headline: str  # in our own words alone; empty for a URL, which needs none
     lines: list[str]
@@ -111,24 +87,24 @@ def _items(events: Sequence[Event]) -> Iterator[_Item]:
 
 
 def _item_of(event: Event) -> _Item:
-    domain, kind = event["domain"], event["type"]
+    domain, kind, rank = event["domain"], event["type"], rank_of(event)
     if kind == "url-new":
         url = event["url"].translate(_IN_URL)
         lines = [f"{unicode_name(domain)}: {event['title']}", f"  {url}"] if event.get("title") else [url]
-        return _Item((_Rank.URL, 0), domain, "", lines)
+        return _Item(rank, domain, "", lines)
     if kind == "url-removed":
         lines = [f"{unicode_name(domain)}: no longer listed", f"  {event['url'].translate(_IN_URL)}"]
-        return _Item((_Rank.URL, 0), domain, "", lines)
+        return _Item(rank, domain, "", lines)
     if kind == "problem-found":
         title = advice_for(event["code"], event.get("cause", "")).title.replace("`", "")
         where = "" if event["subject"] == domain or event["code"] == "site-blocked" else f"{event['subject']}: "
         detail = where + detail_in_words(event["code"], event["detail"])
-        return _said(_Rank.PROBLEM, domain, title, detail, gravity=gravity_of(event["code"]))
+        return _said(rank, domain, title, detail)
     if kind == "gap":
-        return _said(_Rank.GAP, domain, "Stories may be missing", f"from {event['after']} to {event['before']}")
+        return _said(rank, domain, "Stories may be missing", f"from {event['after']} to {event['before']}")
     if kind == "robots-changed":
-        return _said(_Rank.RULES, domain, "robots.txt has changed")
-    return _Item((_Rank.URL, 0), domain, "", [f"{unicode_name(domain)}: {kind}"])
+        return _said(rank, domain, "robots.txt has changed")
+    return _Item(rank, domain, "", [f"{unicode_name(domain)}: {kind}"])
 
 
 def _subjects(event: Event) -> list[str]:
@@ -138,30 +114,25 @@ def _subjects(event: Event) -> list[str]:
 
 def _state_item(source: str, event: Event) -> _Item:
     state, reason = event["after"], event.get("reason") or ""
-    rank = {"failing": _Rank.FAILING, "healthy": _Rank.RECOVERY}.get(state, _Rank.UNWELL)
     detail = _REASONS.get(reason, reason if state == "failing" else "")
-    words = _STATES.get(state, f"The site's watch is {state}")
-    if "/" in source:
-        words = words.replace("The site", "The source")
-    item = _said(rank, source, words, f"to {reason}" if state == "moved" else detail)
+    item = _said(rank_of(event), source, state_in_words(state, source), f"to {reason}" if state == "moved" else detail)
     return item._replace(events=int(source == _subjects(event)[0]))
 
 
 def _verdict_item(domain: str, verdict: str, agents: list[str]) -> _Item:
-    names = sorted(agents, key=lambda name: (name != AUDITED_AGENT, name != "Bingbot", name not in _SEARCH_ENGINES))
+    names = search_engines_first(agents)
     rest = len(names) - MOST_NAMED
     who = f"{', '.join(names[:MOST_NAMED])} and {rest} other crawlers" if rest > 1 else ", ".join(names)
     words = f"robots.txt {_VERDICTS.get(verdict, 'has changed for {}').format(who)}"
-    if verdict in ("blocked", "shut-out") and names[0] in _SEARCH_ENGINES:
-        if (verdict, names[0]) == ("blocked", AUDITED_AGENT):
-            words = f"Blocked from search: {words}"
-        return _said(_Rank.SEARCH_BLOCKED, domain, words)._replace(events=len(agents))
-    return _said(_Rank.VERDICT, domain, words)._replace(events=len(agents))
+    if (verdict, names[0]) == ("blocked", AUDITED_AGENT):
+        words = f"Blocked from search: {words}"
+    rank = rank_of({"type": "verdict-changed", "agent": names[0], "after": verdict})
+    return _said(rank, domain, words)._replace(events=len(agents))
 
 
-def _said(rank: _Rank, domain: str, words: str, detail: str = "", *, gravity: int = 0) -> _Item:
+def _said(rank: tuple[Rank, int], domain: str, words: str, detail: str = "") -> _Item:
     lines = [f"{unicode_name(domain)}: {words}", *([f"  {detail}"] if detail else [])]
-    return _Item((rank, gravity), domain, words, lines)
+    return _Item(rank, domain, words, lines)
 
 
 def _inert(line: str) -> str:

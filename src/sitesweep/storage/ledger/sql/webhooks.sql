@@ -1,6 +1,6 @@
 -- name: add_webhook
-INSERT INTO webhooks (tenant, id, url, secret, filters, created_at, due_at, position)
-SELECT :tenant, :id, :url, :secret, :filters, :now, :now,
+INSERT INTO webhooks (tenant, id, name, url, secret, filters, created_at, due_at, position)
+SELECT :tenant, :id, :hook_name, :url, :secret, :filters, :now, :now,
     coalesce((SELECT last_position FROM feeds WHERE tenant = :tenant), 0)
 WHERE (SELECT count(*) FROM webhooks WHERE tenant = :tenant) < :most
 RETURNING id
@@ -13,8 +13,8 @@ SELECT {webhook_columns} FROM webhooks WHERE tenant = :tenant AND id = :id
 
 -- name: webhook_states
 SELECT
-    id, url, filters, created_at, position, batch_end, due_at, failures, last_error, last_error_at, last_delivered_at,
-    expired, unknown_rules, coalesce(last_position, 0) AS last_position,
+    id, name, url, filters, created_at, position, batch, batch_end, due_at, failures, last_error, last_error_at,
+    last_delivered_at, tested_at, test_error, expired, unknown_rules, coalesce(last_position, 0) AS last_position,
     coalesce(expired_position, 0) AS expired_position,
     (
         SELECT e.found_at FROM events e WHERE e.tenant = h.tenant AND e.position > h.position
@@ -62,6 +62,12 @@ WHERE {leased_webhook}
 
 -- name: release_webhook
 UPDATE webhooks SET holder = NULL, leased_until = 0 WHERE {leased_webhook}
+
+-- name: rename_webhook
+UPDATE webhooks SET name = :name WHERE tenant = :tenant AND id = :id RETURNING id
+
+-- name: note_webhook_test
+UPDATE webhooks SET tested_at = :now, test_error = :error WHERE tenant = :tenant AND id = :id
 
 -- name: end_webhook_backoff
 UPDATE webhooks SET due_at = {least}(due_at, :now) WHERE tenant = :tenant AND id = :id
