@@ -25,6 +25,7 @@ async def test_every_route(rig, api, client_of):
     await api.post("/watches", json={"domains": [domain]})
     await rig.client.acknowledge("ours", "0-0")
     bodies["/webhooks"] = {"url": "https://theirs.web.test/hook"}
+    bodies["/webhooks/{id}/rename"] = {"name": "Theirs"}
     bodies["/sources/inspect"] = {"row": "theirs.test/sport"}
     bodies |= {"/inspect": {"target": "theirs.test"}, "/migration": {"domain": domain}}
     reader, stranger, nobody = await client_of(read_only=True), await client_of("acme"), await client_of()

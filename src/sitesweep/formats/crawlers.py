@@ -85,7 +85,7 @@ _EMPTY = Robots.parse(b"")
 def crawler_name(agent: str) -> str:
     """The name in what a user gave, which may be a whole User-Agent string."""
     # Punctuation alone would match no group, and so seem to be judged like any crawler that the file does not name.
-    names = [name for name in _listed(agent) or names_in(agent) if name == "*" or any(map(str.isalnum, name))]
+    names = [name for name in _listed(agent) or names_in(agent) if name in ("", "*") or any(map(str.isalnum, name))]
     if len(names) != 1:
         found = f"more than one crawler ({', '.join(names)})" if names else "no crawler"
         raise Refused("unclear-agent", found=found)
