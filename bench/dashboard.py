@@ -20,9 +20,11 @@ from sitesweep.contracts.records import Fetch, Record
 from sitesweep.contracts.sources import Source
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.core.clock import now_ms
+from sitesweep.core.ports import Statement
 from sitesweep.core.settings import Settings
 from sitesweep.storage.ledger.sources import SourceRow
 from sitesweep.storage.ledger.watch_list import EventRow, PollEnd
+from sitesweep.storage.ledger.webhooks import NEVER, Hook
 from sitesweep.storage.tenant import Tenant
 
 ONE_WATCHED_IN = 10
@@ -63,6 +65,10 @@ async def _fill(data: Path) -> str:
     dice = random.Random(1)
     async with open_services(Settings(data=str(data))) as services:
         tenant = services.tenant("default")
+        for number, filters in enumerate(["{}", '{"types":["gap"]}'] * 10):
+            # Disabled, so that they stay behind, and nothing is sent.
+            await tenant.webhooks.add(Hook(f"{number:08x}", "https://hooks.test/", "", filters), "", 20)
+        await services.database.write(Statement(f"UPDATE webhooks SET failures = 1, due_at = {NEVER}", ()))
         async for listings, records in made_up_sweep(tenant, dice):
             await _watch(tenant, listings[::ONE_WATCHED_IN], dice)
             newest = records[::ONE_WATCHED_IN]
@@ -93,8 +99,11 @@ def dashboard(folder: Path) -> None:
         "Watching": "/ui/watching",
         "Watching: a name that none has": "/ui/watching?search=nowhere",
         "Watching: a label that none has": "/ui/watching?label=sector=none",
-        "Watching: a kind of event that none has": "/ui/watching?type=robots-changed&state=healthy",
-        "Watching: URLs open to a crawler": "/ui/watching?allowedFor=GPTBot",
+        "Feed": "/ui/feed",
+        "Feed: a name that none has": "/ui/feed?search=nowhere",
+        "Feed: a kind of event that none has": "/ui/feed?type=robots-changed",
+        "Feed: URLs open to a crawler": "/ui/feed?allowedFor=GPTBot",
+        "Webhooks: twenty, behind by the whole feed": "/ui/webhooks",
         "Dead letters": "/ui/dead-letters",
     }
     server = Running(*SITESWEEP, "serve", "--port", 0, "--data", data_of(seeds, 0), output=folder / "link")

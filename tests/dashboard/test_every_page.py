@@ -56,6 +56,9 @@ async def fill(sites, data):
         f"{own}/urls",
         "/ui/crawlers",
         "/ui/watching",
+        "/ui/feed",
+        f"/ui/feed/poll?domain={domain}&until=1",
+        "/ui/webhooks",
         "/ui/dead-letters",
         "/nope",
     ]
@@ -87,7 +90,7 @@ def test_every_page_fits_a_phone_can_be_read_in_the_dark_and_is_reached_by_tab(t
     tab.goto(process.sign_in_link())
     forms = {
         "/": ("Or paste domains", "site,sector\none.test,a\nno domain,b", "Check the list"),
-        "/ui/watching": ("Its URL", Receiver(sites).url, "Add the webhook"),
+        "/ui/webhooks": ("Its URL", Receiver(sites).url, "Add the webhook"),
         paths[1]: (None, None, "Export"),
     }
     for path in paths:

@@ -15,14 +15,12 @@ from tests.dashboard.reading import links, section, words
 from tests.rig import page_urls, plain_site, plain_sites
 from tests.watch.conftest import site  # noqa: F401
 from tests.watch.watching import DAY, HOST
-from tests.webhooks.receiving import new_url, publish
 
 
 @pytest.fixture(params=[(2, 0), (5000, 60)], ids=["in short steps", "at once"])
 def short_pages(request, monkeypatch):
     stretch, seconds = request.param
-    for name in ("POSITIONS_AT_ONCE", "WATCHES_AT_ONCE"):
-        monkeypatch.setattr(overview, name, stretch)
+    monkeypatch.setattr(overview, "WATCHES_AT_ONCE", stretch)
     for name, value in {"SECONDS": seconds, "EVENTS_SHOWN": 3, "SITES_SHOWN": 3}.items():
         monkeypatch.setattr(watching, name, value)
 
@@ -34,18 +32,6 @@ async def on_all_pages(client, path, part, pattern, onward):
         found += re.findall(pattern, text)
         path = links(text).get(onward)
     return found
-
-
-async def test_the_feed_is_read_backwards_with_each_filter(rig, client, short_pages):
-    for domain, sector, numbers in (("a.test", "news", range(5)), ("b.test", "shop", [5, 6]), ("a.test", "news", [7])):
-        await publish(
-            rig, [new_url(number, domain, backfill=number == 1) for number in numbers], domain, [("s", sector)]
-        )
-    expected = {"": "7654320", "search=B.te": "65", "label=s=news": "74320", "search=a.&backfill=true": "743210"}
-    for query, numbers in (expected | {"type=robots-changed": "", "allowedFor=GPTBot": ""}).items():
-        found = await on_all_pages(client, f"/ui/watching?{query}", "feed", r"test/(\d)<", "Earlier")
-        assert "".join(found) == numbers, query
-    assert "whose rules are unknown" in await client.words("/ui/watching?allowedFor=GPTBot")
 
 
 async def test_watching_a_list_tells_of_rows_that_only_a_watch_rejects(rig):
@@ -89,11 +75,3 @@ async def test_a_watched_sites_page_leads_to_the_changes_of_its_sweeps(rig, clie
     page = await client.page(f"/ui/domains/{site.domain}")
     assert "Its URLs are not watched" in page
     assert "allowed → blocked GPTBot" in await client.words(links(page)["See what had changed in its last sweep"])
-
-
-@pytest.mark.parametrize(
-    "fields", [{"agent": "Mozilla/5.0 (X11; Linux)"}, {"agent": "GPTBot, CCBot"}, {"label": " =x"}]
-)
-async def test_a_webhook_whose_filter_cannot_work_is_refused(rig, client, fields):
-    await client.submit("/ui/webhooks", 422, url="https://hook.test/", **fields)
-    assert await rig.client.webhooks() == []

@@ -117,6 +117,8 @@ class Tour:
         self.scheduled_until(lambda: tab.locator("#states .figure").all_inner_texts() == ["1\nfailing", "2\nhealthy"])
         expect(tab.locator("#sites li b")).to_have_text([self.down, self.paper, self.shop])
 
+        tab.goto(f"{self.url}/ui/webhooks")
+        tab.get_by_label("Its name").fill("Index")
         tab.get_by_label("Its URL").fill(receiver.url)
         tab.get_by_label("New URLs", exact=True).check()
         self.press("Add the webhook")
@@ -124,19 +126,20 @@ class Tour:
         self.press("Send a test")
         expect(tab.get_by_role("status")).to_have_text("The test was delivered.")
         assert (len(receiver.verified(secret)), TOKEN in tab.content(), secret in tab.content()) == (1, False, False)
+        expect(tab.locator("#webhooks .badge")).to_have_text("test passed")
 
+        tab.goto(f"{self.url}/ui/feed")
         story = f"https://{self.paper}/story"
         self.pages["/map.xml"] = urlset([story])
         sooner, bearer = {"domains": [self.paper], "every": 1}, {"Authorization": f"Bearer {self.token}"}
         httpx.post(f"{self.url}/watches", json=sooner, headers=bearer, timeout=60).raise_for_status()
         self.scheduled_until(lambda: story in tab.locator("#feed").inner_text() and len(receiver.hits) > 1)
         assert [event["url"] for event in json.loads(receiver.hits[1].body)["events"]] == [story]
-        expect(tab.locator("#sites li").nth(1)).to_contain_text("1 new URL found in 14 days")
-
-        tab.locator("#filters").get_by_label("Label").fill("sector=shop")
+        tab.locator("#filters").get_by_label("Events").select_option("Gaps")
         self.press("Filter")
-        expect(tab.locator("#sites li b")).to_have_text([self.down, self.shop])
-        expect(tab.locator("#feed")).not_to_contain_text(story)
+        expect(tab.locator("#feed")).to_contain_text("No events match.")
+        tab.goto(f"{self.url}/ui/webhooks")
+        expect(tab.locator("#webhooks .badge")).to_have_text("delivering")
         self.press("Remove")
         expect(tab.get_by_role("status")).to_have_text("The webhook is removed.")
         expect(tab.locator("#webhooks li")).to_have_count(0)

@@ -12,9 +12,7 @@ from sitesweep.apps.dashboard.pages import PageCall, Routes, chosen, page, redir
 from sitesweep.contracts.events import EventType, FeedFilter
 from sitesweep.contracts.exports import Agent
 from sitesweep.contracts.watches import Health
-from sitesweep.core.errors import Refused
 from sitesweep.formats.crawlers import NAMES
-from sitesweep.service import events
 from sitesweep.service.operations import Input, LabelPair, split_labels
 from sitesweep.service.watched_sites import unwatch as stop_watching
 from sitesweep.watching.overview import Wanted, recent_events, watched_sites
@@ -53,7 +51,7 @@ async def watching_page(call: PageCall, query: Asked) -> Response:
         sites=await watched_sites(tenant, query.state, search, labels, query.place, SITES_SHOWN, seconds),
         events_wanted=EVENTS_SHOWN,
         sites_wanted=SITES_SHOWN,
-        webhooks=None if call.token.read_only else await events.webhooks(call.client),
+        webhooks=None,
         crawlers=NAMES,
     )
 
@@ -64,30 +62,3 @@ async def unwatch(call: PageCall) -> Response:
     was_watched = (await stop_watching(call.client, [domain])).removed
     note = f"{domain} is no longer watched. What was collected stays." if was_watched else f"{domain} was not watched."
     return with_note(call, note, redirect("/ui/watching"))
-
-
-@routes.add("POST", "/ui/webhooks")
-async def add_webhook(call: PageCall) -> Response:
-    """Add a webhook, and answer with the page itself, so that the secret is in no address or cookie."""
-    if call.field("label") and call.field("label").find("=") < 1:
-        raise Refused("bad-value/label")
-    labels = {name.strip(): value.strip() for name, value in split_labels(call.fields("label")) if name.strip()}
-    filters = chosen(FeedFilter, {"types": call.fields("type"), "labels": labels, "allowed_for": call.field("agent")})
-    return await page(
-        call,
-        "webhook.html",
-        hook=await events.add_webhook(call.client, events.webhook_request(call.field("url"), filters)),
-    )
-
-
-@routes.add("POST", "/ui/webhooks/{id}/test")
-async def send_sample(call: PageCall, id: str) -> Response:
-    sample = await events.test_webhook(call.client, id)
-    note = "The test was delivered." if sample.delivered else f"The test was not delivered: {sample.error}"
-    return with_note(call, note, redirect("/ui/watching"))
-
-
-@routes.add("POST", "/ui/webhooks/{id}/remove")
-async def remove_webhook(call: PageCall, id: str) -> Response:
-    await events.remove_webhook(call.client, id)
-    return with_note(call, "The webhook is removed.", redirect("/ui/watching"))

@@ -220,10 +220,6 @@ SELECT mark FROM (
     SELECT position, size, mark FROM events WHERE tenant = :tenant AND position >= :position ORDER BY position LIMIT 1
 ) AS batch WHERE position - size < :position
 
--- name: newest_events
-SELECT position, size, found_at, domain, labels, body, body_key, mark, sources FROM events {index}
-WHERE tenant = :tenant AND position > :after AND position <= :until AND {where} ORDER BY position DESC LIMIT :limit
-
 -- name: activity
 -- D1 binds every number as a float.
 SELECT (CAST(:until AS BIGINT) - found_at) / CAST(:span AS BIGINT) AS age, CAST(sum(new_urls) AS BIGINT) AS urls
