@@ -23,6 +23,9 @@ ChosenLabels = Annotated[
 Pattern = Annotated[str, Meta(pattern=PRINTABLE, min_length=1, max_length=200)]
 WellKnownPath = Annotated[str, Meta(pattern=r"^/?[A-Za-z0-9._~-][A-Za-z0-9._~/-]{0,199}$(?!\n)")]
 
+MAX_NAME_LENGTH = 100
+JobName = Annotated[str, Meta(pattern=PRINTABLE, max_length=MAX_NAME_LENGTH)]
+
 MAX_PAGES = 100_000  # that one visit checks
 PageCount = Annotated[int, Meta(ge=0, le=MAX_PAGES)] | Literal["all"]
 
@@ -70,6 +73,12 @@ class JobOptions(Shape, kw_only=True):
         return self.sitemaps != "all" or bool(self.max_sitemaps or self.max_urls or self.since)
 
 
+class Naming(Shape, kw_only=True):
+    """Not among the options, since it changes nothing that is collected, and a watch has none."""
+
+    name: Annotated[JobName | None, option("What to call the job.", "NAME")] = None
+
+
 class SeedFile(Shape, kw_only=True):
     key: str
     size: int
@@ -103,6 +112,15 @@ class JobRequest(Stored, kw_only=True):
     sorts_files: bool = False  # the job says it, so that all its workers cut a file into the same parts
     imported: bool = False  # its visits come from web archives, and no worker may make them
     inputs: list[InputHash] = []  # of an import; each seed file of a sweep has its hash in its `Split`
+    name: str | None = None
+    follows: str | None = None  # the first job of the list that this one goes on with
+    repeats: str | None = None  # the same, if this one sweeps all of that list afresh
+
+
+class StartedList(Stored, kw_only=True):
+    """Beside a list that was given to the dashboard: the job that it last started."""
+
+    job_id: str
 
 
 class Cancellation(Stored, kw_only=True):
@@ -173,6 +191,7 @@ class RejectedRow(Shape, kw_only=True):
     position: str
     value: str
     reason: str
+    notice: Notice | None = None  # `reason` as data, if it is about a whole sheet or zip member
 
 
 class Split(Stored, kw_only=True):

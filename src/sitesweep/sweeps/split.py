@@ -26,6 +26,7 @@ PART_SIZE = 10_000
 PART_ITEMS = 50_000  # labels and sitemaps; more than these end a part early, which bounds its memory
 ROWS_PER_YIELD = 2_000
 REJECTED_ROWS_KEPT = 100
+SHEET_REPORTS_KEPT = 20  # beyond those, since they come last and each may stand for many rows
 READ_BYTES = 2048  # of each run at a time; a list of 100 million has 10,000 runs
 
 
@@ -117,8 +118,9 @@ async def _parts(rows: Iterator[Seed | Rejected], split: Split) -> AsyncGenerato
             await asyncio.sleep(0)
         if isinstance(row, Rejected):
             split.rejected += 1
-            if split.rejected <= REJECTED_ROWS_KEPT:
-                split.rejected_rows.append(RejectedRow(position=row.position, value=row.value, reason=row.reason))
+            if len(split.rejected_rows) < REJECTED_ROWS_KEPT + (SHEET_REPORTS_KEPT if row.notice else 0):
+                kept = RejectedRow(position=row.position, value=row.value, reason=row.reason, notice=row.notice)
+                split.rejected_rows.append(kept)
         elif part.add(row.domain, row.labels.items(), row.sitemaps):
             yield part.take()
     if rest := part.take():

@@ -2,8 +2,8 @@
 
 This file takes off gzip and zip, and detects the format by its bytes. `text`, `json_rows`, `opml` and `workbook` each
 turn one format into rows of text cells. `headers` and `columns` work out from the first rows what the columns mean.
-`table` then reads every row, `cells` each cell, and `sources` what only a watch list's cells say. `values` has the
-types that they share. `masking` makes the copy that is stored.
+`table` then reads every row, `cells` each cell, and `sources` what only a watch list's cells say. `parts` joins
+sheets and zip members. `values` has the types that they share. `masking` makes the copy that is stored.
 """
 
 import gzip
@@ -19,7 +19,8 @@ from functools import partial
 from typing import BinaryIO, cast
 
 from sitesweep.formats.seeds import json_rows, opml, text
-from sitesweep.formats.seeds.table import read_parts, read_table, require_seed
+from sitesweep.formats.seeds.parts import read_parts
+from sitesweep.formats.seeds.table import read_table, require_seed
 from sitesweep.formats.seeds.text import split_rows
 from sitesweep.formats.seeds.values import (
     Choice,

@@ -1,16 +1,13 @@
 """Turns rows of text cells, from any format, into seeds.
 
 `read_table` takes a sample of the first rows, has `headers` and `columns` say what the columns mean, and then reads
-every row. `read_parts` joins the tables of a workbook's sheets, or of a zip's members, into one list.
+every row.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from msgspec import structs
-
-from sitesweep.core.errors import Notice, by_place
 from sitesweep.core.settings import MAX_LABEL_LENGTH
 from sitesweep.formats.domains import is_plain_domain, parse_domain, split_authority
 from sitesweep.formats.passwords import masked_rows
@@ -24,7 +21,6 @@ from sitesweep.formats.seeds.values import (
     NO_HOST,
     Choice,
     NoDomainsError,
-    NoLabelColumnError,
     Rejected,
     Results,
     Row,
@@ -44,8 +40,6 @@ _MAY_BE_ADDRESS = re.compile(r"\.\s*\S|//|\w\w/|\A#")
 _NO_FILE = re.compile(r"(?i)[-–—?]*|n/?a|no(ne)?|null")
 _PASSWORD = f"{KEPT} a user name or password in a URL is never sent"
 _MISREAD = "the file is not UTF-8, so this name may be misread; save the file as UTF-8"
-
-Read = Callable[[Choice], Results]
 
 
 def read_table(rows: Iterable[Row], position_format: str, choice: Choice, *, code_page: bool = False) -> Results:
@@ -272,47 +266,3 @@ def _add_files(seed: Seed, cell: str, position: str, code_page: bool) -> Iterato
 
 def _has_password(url: str) -> bool:
     return "@" in url and ":" in url and "@" in split_authority(url)[1]
-
-
-def read_parts(parts: Sequence[tuple[str, Read]], choice: Choice) -> Results:
-    """Read sheets or zip members as one list. One without domains, or without a column of labels, is reported."""
-    skipped: list[tuple[str, Notice]] = []
-    lacking: list[tuple[str, NoLabelColumnError]] = []
-    found, labels_found = False, set[str]()
-    for title, read in parts:
-        errors: list[NoLabelColumnError] = []
-        has_seed = False
-        try:
-            for result in _read_with_its_labels(read, choice, errors):
-                has_seed = has_seed or isinstance(result, Seed)
-                if len(parts) > 1 and isinstance(result, Rejected):
-                    result.position = f"{title}, {result.position}"
-                yield result
-        except NoDomainsError as error:
-            skipped.append((title, error.notice))
-        except SeedFileError as error:
-            raise SeedFileError(by_place(error.code, [(title, error.notice)])) from None
-        if has_seed:
-            found = True
-            labels_found |= set(choice.label_columns) - {error.column for error in errors}
-            lacking += [(title, error) for error in errors]
-    if not found:
-        raise NoDomainsError(by_place("no-domains", skipped[:5]) if skipped else "no domain found: it is empty")
-    for title, missing in lacking:
-        if missing.column not in labels_found:
-            raise SeedFileError(by_place(missing.code, [(title, missing.notice)]))
-        yield Rejected(
-            title, shown(missing.column), "its domains are kept, but it has no such column of labels", NO_HOST
-        )
-    yield from (Rejected(title, "", f"skipped: {cause}", NO_HOST) for title, cause in skipped)
-
-
-def _read_with_its_labels(read: Read, choice: Choice, errors: list[NoLabelColumnError]) -> Results:
-    # Columns are chosen before the first result, so reading again repeats none.
-    while True:
-        try:
-            yield from read(choice)
-            return
-        except NoLabelColumnError as error:
-            errors.append(error)
-            choice = structs.replace(choice, label_columns=tuple(e for e in choice.label_columns if e != error.column))

@@ -37,6 +37,7 @@ class Rejected(msgspec.Struct):
     value: str
     reason: str
     host: str = ANY_HOST  # whose sources it may have meant, so that a sync spares them
+    notice: Notice | None = None  # `reason` as data, if it is about a whole sheet or zip member and not a row
 
 
 class SeedFileError(UserError):

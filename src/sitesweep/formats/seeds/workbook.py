@@ -16,7 +16,8 @@ from typing import Any
 from xml.parsers import expat
 
 from sitesweep.formats.passwords import masked_rows
-from sitesweep.formats.seeds.table import read_parts, read_table, require_seed
+from sitesweep.formats.seeds.parts import read_parts
+from sitesweep.formats.seeds.table import read_table, require_seed
 from sitesweep.formats.seeds.values import Choice, NoDomainsError, Results, Row, SeedFileError, shown
 
 MAX_UNPACKED_SIZE = 1 << 30
