@@ -24,6 +24,7 @@ async def test_every_route(rig, api, client_of):
     bodies["/feed/consumers/{name}/acknowledge"] = {"cursor": "0-0"}
     await api.post("/watches", json={"domains": [domain]})
     await rig.client.acknowledge("ours", "0-0")
+    bodies["/jobs/{id}/name"] = {"name": "theirs"}
     bodies["/webhooks"] = {"url": "https://theirs.web.test/hook"}
     bodies["/webhooks/{id}/rename"] = {"name": "Theirs"}
     bodies["/sources/inspect"] = {"row": "theirs.test/sport"}

@@ -187,10 +187,10 @@ async def test_comparing_a_sitemap_yields_between_its_pieces(rig, monkeypatch):
 async def test_the_loop_goes_on_while_a_workbook_is_packed(rig, monkeypatch):
     real, loop, turns = WorkbookWriter.end, asyncio.get_running_loop(), []
 
-    def end(writer):
+    def end(writer, warnings):
         loop.call_soon_threadsafe(turns.append, 1)
         wait_for(lambda: turns)
-        yield from real(writer)
+        yield from real(writer, warnings)
 
     monkeypatch.setattr(WorkbookWriter, "end", end)
     assert (await rig.export("domains", format="xlsx")).startswith(b"PK")

@@ -95,7 +95,7 @@ async def histories(tenant: Tenant, query: Query, after: str) -> AsyncIterator[H
 async def _histories_of(tenant: Tenant, query: Query, results: Sequence[Result]) -> list[History]:
     """Only a job's own table is made again for each job, so the others may as well read whole histories."""
     domains, previous = [result.domain for result in results], {}
-    if query.job and not query.from_job:
+    if query.job and not (query.from_job or query.whole_list):
         previous = {each.domain: each for each in await tenant.results.stored.previous(query.job, domains)}
     others = [domain for domain in domains if domain not in previous]
     by_domain, found = await sweeps_of(tenant, others) if others else {}, []

@@ -1,5 +1,6 @@
 """Finds the job that a user names, and tells what became of it and what it was made from."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -49,6 +50,15 @@ async def sweep_id(tenant: Tenant, name: str | None) -> str | None:
     return job.job_id
 
 
+async def first_sweep_id(tenant: Tenant, name: str) -> str:
+    """As `sweep_id`, for the first job of the named one's family. Any of its jobs may have the results."""
+    job = await find_job(tenant, name)
+    if job.kind == "sweep" and await tenant.results.stored.page(Selection(job.first_job, whole_list=True), limit=1):
+        return job.first_job
+    await sweep_id(tenant, name)
+    return job.first_job
+
+
 async def is_pruned(tenant: Tenant, job_id: str) -> bool:
     """Whether the job has been pruned, wholly or in part."""
     return await tenant.store.head(keys.job_summary(job_id)) is not None
@@ -84,18 +94,41 @@ async def inputs_of(tenant: Tenant, job: Job) -> list[InputHash]:
 
 
 class Origin(NamedTuple):
-    name: str  # of the list that it all began with; empty if there is none, or that is unknown
-    repeat: Repeat | None = None
+    name: str  # that a user gave, or else of the list that it all began with; empty if that is unknown
+    repeat: Repeat | None = None  # of the job, or of the one that it exports
 
 
 async def origin_of(tenant: Tenant, job: Job) -> Origin:
-    repeat, source = repeat_of(job.first_file), job
+    return (await origins_of(tenant, [job]))[0]
+
+
+async def origins_of(tenant: Tenant, jobs: Sequence[Job]) -> list[Origin]:
+    """Tell what each job was made from. It takes one statement for each step back, however many jobs there are."""
+    known, wanted = {job.job_id: job for job in jobs}, jobs
     for _ in range(MOST_STEPS_BACK):
-        earlier = repeat_of(source.first_file)
-        job_id = earlier.job_id if earlier else source.options.get("job")
-        if not job_id or not (found := await tenant.jobs.get(job_id)):
-            break
-        source = found
+        found = await tenant.jobs.among(set(filter(None, map(_made_from, wanted))) - known.keys())
+        known, wanted = known | found, list(found.values())
+    return [_origin(job, known) for job in jobs]
+
+
+def _made_from(job: Job) -> str | None:
+    """Give the job whose name this one takes, if it has none of its own."""
+    if job.kind == "export":
+        return job.options.get("job")
+    repeat = repeat_of(job.first_file)
+    return None if job.name else job.follows or (repeat.job_id if repeat else None)
+
+
+def _origin(job: Job, known: Mapping[str, Job]) -> Origin:
+    chain = [job]
+    while len(chain) <= MOST_STEPS_BACK and (earlier := known.get(_made_from(chain[-1]) or "")):
+        chain.append(earlier)
+    sweeps = [each for each in chain if each.kind == "sweep"]
+    if not sweeps:
+        return Origin("")
+    repeat, source = repeat_of(sweeps[0].first_file), sweeps[-1]
+    if source.name:
+        return Origin(source.name, repeat)
     if source.imported:
         return Origin("Web archives", repeat)
     if not source.first_file or source.first_file.startswith(AGAIN):

@@ -87,8 +87,8 @@ class _Stored(NamedTuple):
 
 
 class Policies:
-    def __init__(self, tenant: Tenant, job_id: str | None = None) -> None:
-        self._tenant, self.job_id = tenant, job_id
+    def __init__(self, tenant: Tenant, job_id: str | None = None, *, whole_list: bool = False) -> None:
+        self._tenant, self.job_id, self._whole_list = tenant, job_id, whole_list
         self._cache: dict[str, _Stored] = {}
         self._size = 0
         self._parsed: dict[bytes, Robots] = {}  # the last used is last
@@ -113,7 +113,7 @@ class Policies:
         return robots
 
     async def _load(self, names: set[str]) -> None:
-        selection = Selection(self.job_id, sorted(names | set(map(twin_of, names))))
+        selection = Selection(self.job_id, sorted(names | set(map(twin_of, names))), whole_list=self._whole_list)
         results = {
             each.domain: each for each in await self._tenant.results.stored.page(selection, limit=2 * len(names))
         }

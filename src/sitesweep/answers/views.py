@@ -4,12 +4,13 @@ from msgspec import Struct, field, structs
 
 from sitesweep.answers.current import current_record
 from sitesweep.answers.jobs import find_job
+from sitesweep.answers.notes import export_notices, is_incomplete
 from sitesweep.answers.rows import domain_row, source_row, watch_row
 from sitesweep.answers.workers import Workers, workers_of
 from sitesweep.contracts import keys
 from sitesweep.contracts.jobs import RejectedRow, Split
 from sitesweep.contracts.records import Record
-from sitesweep.core.errors import NotFound, Notice, Wording
+from sitesweep.core.errors import NotFound, Notice, Wording, add_notes
 from sitesweep.formats.domains import parse_domain
 from sitesweep.formats.passwords import masked
 from sitesweep.sites.compare import Gap
@@ -54,11 +55,18 @@ class JobView(Job, kw_only=True):
     waiting_for: Bottleneck | None = None  # if most of what is left waits for one
     workers: Workers | None = None  # None from a server that does not say
     dead_domains: list[str] = []  # the first that were given up
+    incomplete: bool = False  # an export lacks domains, or may
+    notes: list[str] = []  # what an export's rows cannot say
+    notices: list[Notice] = []  # the same, as data
 
     def reword(self, wording: Wording) -> None:
+        wording.reword(self.notes, self.notices)
         for file in self.troubled_files:
             if file.notice:
                 file.error = wording.say(file.notice)
+            for row in file.rejected_rows:
+                if row.notice:
+                    row.reason = wording.say(row.notice)
 
 
 class DomainSummary(Struct, rename="camel"):
@@ -142,7 +150,7 @@ async def job_view(tenant: Tenant, job: Job, *, with_rows: bool = False, with_re
     waiting_for = await bottleneck_of(tenant, job)
     workers = await workers_of(tenant, job)
     dead = await tenant.dead_letters.given_up(job.job_id, limit=MAX_DEAD_DOMAINS) if job.domains.dead else []
-    return JobView(
+    view = JobView(
         **structs.asdict(job),
         reasons=reasons,
         troubled_files=troubled,
@@ -150,6 +158,10 @@ async def job_view(tenant: Tenant, job: Job, *, with_rows: bool = False, with_re
         workers=workers,
         dead_domains=[each.domain for each in dead],
     )
+    if job.kind == "export":
+        view.incomplete = is_incomplete(job.skipped)
+        add_notes(view, *export_notices(job))
+    return view
 
 
 def domain_summary(result: Result) -> DomainSummary:

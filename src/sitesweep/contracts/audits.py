@@ -13,8 +13,9 @@ from sitesweep.contracts.exports import (
     Name,
     OutcomeFilter,
     ReasonFilter,
+    WholeList,
 )
-from sitesweep.contracts.jobs import PageCount
+from sitesweep.contracts.jobs import JobName, PageCount
 from sitesweep.contracts.records import Record
 from sitesweep.contracts.stored import Shape, Stored
 from sitesweep.core.errors import Notice, Wording
@@ -28,6 +29,7 @@ class AuditQuery(Shape, kw_only=True, forbid_unknown_fields=True):
     outcome: OutcomeFilter = None
     reason: ReasonFilter = None
     agent: Annotated[Agent | None, option("The crawler to audit for, in place of Googlebot.", "NAME")] = None
+    whole_list: WholeList = False
 
 
 class InspectionQuery(Shape, kw_only=True, forbid_unknown_fields=True):
@@ -123,6 +125,18 @@ class SiteAudit(Struct, rename="camel", kw_only=True):
         return sum(each.count for each in self.problems if each.severity == severity)
 
 
+class AuditPage(Struct, rename="camel"):
+    items: list[SiteAudit]
+    next_cursor: str | None  # null on the last page
+    notes: list[str] = []  # on the first page, of the sites that the whole audit lacks
+    notices: list[Notice] = []  # the same, as data
+
+    def reword(self, wording: Wording) -> None:
+        wording.reword(self.notes, self.notices)
+        for site in self.items:
+            site.reword(wording)
+
+
 class Inspection(Struct, rename="camel"):
     audit: SiteAudit
     record: Record  # its bodies are not kept
@@ -137,7 +151,9 @@ class AuditRequest(Stored, kw_only=True):
     """Of an export job that writes the audit as HTML."""
 
     audit: AuditQuery
+    client: JobName | None = None  # whom it is for
 
 
 class AuditProgress(Stored, kw_only=True):
     sites: list[SiteAudit] = []
+    notes: dict[str, int] = {}  # what was missing when it began

@@ -48,6 +48,7 @@ DomainFilter = Annotated[
 ]
 OutcomeFilter = Annotated[Outcome | None, option("Only domains with this outcome.")]
 ReasonFilter = Annotated[Line | None, option("Only domains with this reason.", "CODE")]
+WholeList = Annotated[bool, option("With a job: its whole list, each domain's latest result among its follow-ups.")]
 
 _URLS, _EVENTS = ("urls",), ("events",)
 _WITH_URLS = (*_URLS, *_EVENTS)
@@ -87,6 +88,7 @@ class Query(Shape, kw_only=True):
     sources: Annotated[Names, option("Only this source, by name or URL.", "NAME", flag="source", tables=_EVENTS)] = []
     types: Annotated[list[EventType], option("Only those of this type.", "TYPE", flag="type", tables=_EVENTS)] = []
     backfill: Annotated[bool, option("Also old URLs that came to light late.", tables=_EVENTS)] = False
+    whole_list: WholeList = False
 
 
 def check_filters(query: Query) -> None:
@@ -98,6 +100,8 @@ def check_filters(query: Query) -> None:
         raise BadOption("filter-not-for-table/watches", table=query.table)
     if query.table == "events" and (query.job or query.outcome or query.reason):
         raise BadOption("filter-not-for-table/events")
+    if query.whole_list and query.job in (None, ALL_JOBS):
+        raise BadOption("whole-list-without-job")
     if query.left_out and not (query.allowed_for or query.use):
         raise BadOption("filter-not-for-table/left-out")
     if query.table in ("problems", "pages") and len(query.agents) > 1:

@@ -86,6 +86,8 @@ async def prune_exports(tenant: Tenant, pruned: Pruned, *, dry_run: bool = False
             pruned.bytes += found.size
             if not dry_run:
                 await tenant.store.delete([found.key])
+            if job and is_output and not dry_run:
+                await tenant.jobs.note_file_removed(job_id)
 
 
 async def discard_paused_visits(tenant: Tenant, domains: Sequence[str]) -> None:
@@ -231,6 +233,9 @@ class _Pruner:
             options=msgspec.convert(job.options, JobOptions),
             skipped=job.skipped,
             imported=job.imported,
+            name=job.name,
+            follows=job.follows,
+            repeats=job.repeats,
         )
         summary = JobSummary(
             request=request,

@@ -309,7 +309,9 @@ class Verifier:
         for text, results in by_options.items():
             options = msgspec.json.decode(text, type=JobOptions)
             options.refetch = True
-            if job := await sweep_again(self._tenant, _in_pages(results), options, Caller("verify")):
+            caller = Caller("verify")
+            request = new_request(self._tenant, caller, options)
+            if job := await sweep_again(self._tenant, _in_pages(results), request, caller):
                 self._findings.job_ids.append(job.job_id)
 
     async def _is_being_refetched(self, domain: str) -> bool:

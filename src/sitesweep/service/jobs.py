@@ -10,12 +10,14 @@ from msgspec import Meta, Struct, structs
 
 from sitesweep.answers import views
 from sitesweep.answers.jobs import find_job
+from sitesweep.answers.notes import is_incomplete
 from sitesweep.answers.rows import Batch
 from sitesweep.answers.tables.registry import batches, resolved, shape_of
 from sitesweep.answers.views import JobView
 from sitesweep.answers.writers.formats import MEDIA_TYPES, export_bytes
 from sitesweep.contracts.exports import Query
 from sitesweep.contracts.ids import JobId, Line
+from sitesweep.contracts.jobs import JobName
 from sitesweep.core.errors import NotFound
 from sitesweep.queueing import dead_letters
 from sitesweep.service.operations import Client, Cursor, Download, Limit, LocalClient, Page, key_at, operation, page_of
@@ -23,7 +25,7 @@ from sitesweep.service.sweeps import Since, TakesSince
 from sitesweep.storage.ledger.dead_letters import DeadLetter
 from sitesweep.storage.ledger.jobs import Job
 from sitesweep.sweeps.exports import finished_export, request_export
-from sitesweep.sweeps.jobs import cancel
+from sitesweep.sweeps.jobs import cancel, rename
 
 LetterIds = Annotated[list[Line], Meta(max_length=1000)] | None
 
@@ -88,6 +90,12 @@ async def cancel_job(client: LocalClient, id: str) -> Job:
     return await cancel(client.tenant, id)
 
 
+@operation("POST", "/jobs/{id}/name")
+async def name_job(client: LocalClient, id: str, name: JobName) -> Job:
+    """Name a sweep, with all jobs of its family. An empty name takes the name away."""
+    return await rename(client.tenant, id, name)
+
+
 @operation("POST", "/exports", status=202, idempotent=True)
 async def start_export(client: LocalClient, body: ExportBody) -> Accepted:
     """Start an export. Its progress is at /jobs/{id}."""
@@ -104,7 +112,8 @@ async def download_export(client: LocalClient, id: str) -> Download:
         raise NotFound("export-removed")
     table, file_format = job.options["table"], job.options["format"]
     media_type = MEDIA_TYPES.get(file_format, "text/html; charset=utf-8")
-    return Download(client.tenant.store.stream(key), media_type, f"{table}-{job.job_id}.{file_format}", stored.size)
+    name = f"{table}-{job.job_id}{'-incomplete' * is_incomplete(job.skipped)}.{file_format}"
+    return Download(client.tenant.store.stream(key), media_type, name, stored.size)
 
 
 async def export(client: Client, query: Query, notes: Counter[str]) -> AsyncIterator[bytes]:

@@ -14,6 +14,7 @@ from sitesweep.answers.browse import Found, browse
 from sitesweep.answers.current import current_record
 from sitesweep.answers.history import latest_gaps
 from sitesweep.answers.jobs import sweep_id
+from sitesweep.answers.notes import job_notes, missing_notices
 from sitesweep.answers.policies import Policies, check_urls
 from sitesweep.answers.report.reports import make_report, report_in_steps
 from sitesweep.answers.report.series import JobChoice, series_in_steps
@@ -22,14 +23,14 @@ from sitesweep.answers.rereading import rereading
 from sitesweep.answers.rows import CheckRow
 from sitesweep.answers.tables.registry import resolved
 from sitesweep.answers.views import DomainSummary, DomainView, StoredFile, domain_summary, domain_view, find_result
-from sitesweep.contracts.audits import AuditQuery, SiteAudit
+from sitesweep.contracts.audits import AuditPage, AuditQuery, SiteAudit
 from sitesweep.contracts.choices import from_keywords
 from sitesweep.contracts.exports import Agent, Agents
 from sitesweep.contracts.ids import JobId, Line
 from sitesweep.contracts.records import Outcome
 from sitesweep.contracts.reports import Bands, Report, ReportQuery, Series, SeriesQuery
 from sitesweep.core.budget import Budget
-from sitesweep.core.errors import Damaged, NotFound, Refused, TooNew
+from sitesweep.core.errors import Damaged, NotFound, Notice, Refused, TooNew, add_notes
 from sitesweep.formats.crawlers import POSITIONS, crawler_name, letters_meaning
 from sitesweep.service.operations import (
     Client,
@@ -253,21 +254,29 @@ def _as_filter(query: ReportQuery | SeriesQuery) -> dict[str, Any]:
 
 
 @operation("POST", "/audit", reads_only=True)
-async def audit(client: LocalClient, query: AuditPaging, body: AuditQuery) -> Page[SiteAudit]:
+async def audit(client: LocalClient, query: AuditPaging, body: AuditQuery) -> AuditPage:
     """Each site's problems by code, with examples, and what is new or mended since its sweep before."""
-    sites, budget = list[SiteAudit](), Budget(client.tenant.settings, seconds=AUDIT_SECONDS)
-    async with aclosing(audited_sites(client, body, key_at(query.cursor))) as audits:
+    page, missing = AuditPage([], None), list[Notice]()
+    budget = Budget(client.tenant.settings, seconds=AUDIT_SECONDS)
+    async with aclosing(audited_sites(client, body, key_at(query.cursor), missing)) as audits:
         async for site in audits:
-            sites.append(site)
-            if len(sites) == query.limit or budget.is_spent:
-                return Page(sites, cursor_at(site.domain))
-    return Page(sites, None)
+            page.items.append(site)
+            if len(page.items) == query.limit or budget.is_spent:
+                page.next_cursor = cursor_at(site.domain)
+                break
+    add_notes(page, *missing)
+    return page
 
 
-async def audited_sites(client: Client, query: AuditQuery, after: str = "") -> AsyncGenerator[SiteAudit, None]:
-    """Give each site as soon as it is audited, in the order of their names."""
+async def audited_sites(
+    client: Client, query: AuditQuery, after: str = "", missing: list[Notice] | None = None
+) -> AsyncGenerator[SiteAudit, None]:
+    """Give each site as soon as it is audited, in the order of their names. `missing` is told of those it lacks."""
+    missing = [] if missing is None else missing
     if isinstance(client, LocalClient):
         chosen = await resolved(client.tenant, table_query(query))
+        if not after:
+            missing += missing_notices(await job_notes(client.tenant, chosen))
         async with aclosing(site_audits(client.tenant, chosen, after)) as audits:
             async for site in audits:
                 yield reworded(client, site)
@@ -275,6 +284,7 @@ async def audited_sites(client: Client, query: AuditQuery, after: str = "") -> A
     cursor: str | None = cursor_at(after)
     while cursor is not None:
         page = await audit(client, AuditPaging(cursor=cursor), query)
+        missing += page.notices
         for site in page.items:
             yield site
         cursor = page.next_cursor

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from sitesweep.answers.audit.report import MOST_SITES, check_site_count, html_page
 from sitesweep.answers.audit.sites import site_audits, table_query
+from sitesweep.answers.families import family_of
 from sitesweep.answers.jobs import find_job
+from sitesweep.answers.notes import job_notes, missing_notices
 from sitesweep.answers.tables.registry import batches, resolved
 from sitesweep.answers.writers.formats import LINE_FORMATS, check_format, export_bytes, writer_for
 from sitesweep.contracts import keys
@@ -42,14 +44,18 @@ async def request_export(tenant: Tenant, query: Query, caller: Caller) -> Job:
     return await _start(tenant, ExportRequest(query=query), export_summary(query), caller)
 
 
-async def request_audit(tenant: Tenant, query: AuditQuery, caller: Caller) -> Job:
+async def request_audit(tenant: Tenant, query: AuditQuery, caller: Caller, client: str | None = None) -> Job:
+    """Start an export job that writes the audit as HTML. `client` is whom it is for."""
     if repeated := await repeated_job(tenant, caller):
         return repeated
     table = await resolved(tenant, table_query(query))
     if table.job and not (query.domains or query.labels or query.outcome or query.reason):
-        check_site_count((await find_job(tenant, table.job)).domains.total)
-    body = AuditRequest(audit=replace(query, job=table.job))
-    return await _start(tenant, body, export_summary(table) | {"table": "audit", "format": "html"}, caller)
+        job = await find_job(tenant, table.job)
+        jobs = (await family_of(tenant, job)).jobs if table.whole_list else [job]
+        check_site_count(max(each.domains.total for each in jobs))
+    body = AuditRequest(audit=replace(query, job=table.job), client=client)
+    summary = export_summary(table) | {"table": "audit", "format": "html"} | ({"client": client} if client else {})
+    return await _start(tenant, body, summary, caller)
 
 
 async def _start(tenant: Tenant, body: Stored, summary: dict[str, object], caller: Caller) -> Job:
@@ -79,6 +85,7 @@ async def finished_export(tenant: Tenant, job_id: str) -> tuple[str, Job]:
 def export_summary(query: Query) -> dict[str, object]:
     """Describe an export for the list of jobs. Of many domains it gives only their number."""
     filters: dict[str, object] = {name: getattr(query, name) for name in ("job", "labels", "outcome", "reason")}
+    filters |= {"wholeList": query.whole_list, "gaps": query.gaps}
     if query.domains:
         filters |= {"domain": masked(query.domains[0])} if len(query.domains) == 1 else {"domains": len(query.domains)}
     return {"table": query.table, "format": query.format} | {name: value for name, value in filters.items() if value}
@@ -103,7 +110,7 @@ class ExportConsumer:
             await tenant.jobs.create_export(new_request(tenant, caller, JobOptions(), job_id), export_summary(query))
         error = None
         try:
-            if isinstance(query, AuditQuery):
+            if isinstance(query, AuditRequest):
                 is_done = await _write_audit(tenant, job_id, query)
             else:
                 is_done = await _write(tenant, job_id, await resolved(tenant, query))
@@ -119,13 +126,13 @@ class ExportConsumer:
         return None
 
 
-async def _load_query(tenant: Tenant, key: str) -> Query | AuditQuery:
+async def _load_query(tenant: Tenant, key: str) -> Query | AuditRequest:
     data = await tenant.store.get(key)
     if data is None:
         raise Damaged(key, "it is missing")
     fields = msgspec.json.decode(data)
     if "audit" in fields:
-        return msgspec.convert(fields, AuditRequest).audit
+        return msgspec.convert(fields, AuditRequest)
     # Another producer may store the body of POST /exports as it is.
     return msgspec.convert(fields.get("query", fields), Query)
 
@@ -153,13 +160,14 @@ async def _write(tenant: Tenant, job_id: str, query: Query) -> bool:
     return False
 
 
-async def _write_audit(tenant: Tenant, job_id: str, query: AuditQuery) -> bool:
+async def _write_audit(tenant: Tenant, job_id: str, request: AuditRequest) -> bool:
     """Audit more sites, and write the page after the last. False if there is more to do."""
     budget = Budget(tenant.settings)
     progress_key = f"{keys.export_pieces(job_id)}audit.json"
     progress = await tenant.load(progress_key, AuditProgress) or AuditProgress()
-    table = await resolved(tenant, table_query(query))
+    table = await resolved(tenant, table_query(request.audit))
     if not progress.sites:
+        progress.notes = await job_notes(tenant, table)
         check_site_count(len(await tenant.results.stored.page(Selection.of(table), limit=MOST_SITES + 1)))
     after = progress.sites[-1].domain if progress.sites else ""
     async for site in _with_heartbeat(tenant, job_id, site_audits(tenant, table, after)):
@@ -171,8 +179,9 @@ async def _write_audit(tenant: Tenant, job_id: str, query: AuditQuery) -> bool:
             return False
     if not progress.sites:
         raise Refused("nothing-audited")
-    await tenant.jobs.set_export_counts(job_id, {}, len(progress.sites))
-    await tenant.store.put(keys.export_file(job_id, "html"), html_page(progress.sites, query).encode(errors="replace"))
+    await tenant.jobs.set_export_counts(job_id, progress.notes, len(progress.sites))
+    page = html_page(progress.sites, request.audit, request.client, missing_notices(progress.notes))
+    await tenant.store.put(keys.export_file(job_id, "html"), page.encode(errors="replace"))
     return True
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
+from sitesweep.answers.families import family_of
 from sitesweep.answers.jobs import find_job
 from sitesweep.contracts import keys
 from sitesweep.contracts.ids import JobKey, new_job_id, new_trace_id
-from sitesweep.contracts.jobs import Cancellation, JobOptions, JobRequest
+from sitesweep.contracts.jobs import Cancellation, JobOptions, JobRequest, JobSummary
 from sitesweep.contracts.messages import Contract, Message, encode
 from sitesweep.core import clock
-from sitesweep.core.errors import Conflict, Outage
+from sitesweep.core.errors import Conflict, Outage, Refused
 from sitesweep.core.logs import about
 from sitesweep.storage.ledger.jobs import Idempotency, Job, JobContext
 from sitesweep.storage.ledger.locks import job_lock
@@ -106,6 +107,32 @@ async def cancel(tenant: Tenant, name: str) -> Job:
     async for file in tenant.files.of(job_id):
         await remove_markers(tenant, job_id, file.key)
     return await find_job(tenant, job_id)
+
+
+async def rename(tenant: Tenant, job_name: str, name: str) -> Job:
+    """Name a job's family. Follow-ups go by the first job's name, so they lose any of their own."""
+    job = await find_job(tenant, job_name)
+    if job.kind != "sweep":
+        raise Refused("not-a-sweep/name")
+    family = await family_of(tenant, job)
+    await _set_name(tenant, family.first.job_id, name.strip() or None)
+    for each in family.follow_ups:
+        if each.name:
+            await _set_name(tenant, each.job_id, None)
+    return await find_job(tenant, job.job_id)
+
+
+async def _set_name(tenant: Tenant, job_id: str, name: str | None) -> None:
+    """Change it in the store first, from which a ledger is rebuilt."""
+    async with tenant.locks.holding(job_lock(job_id)):
+        if request := await tenant.load(keys.job(job_id), JobRequest):
+            request.name = name
+            await tenant.save(keys.job(job_id), request)
+        if summary := await tenant.load(keys.job_summary(job_id), JobSummary):
+            summary.request.name = name
+            await tenant.save(keys.job_summary(job_id), summary)
+        await tenant.store.sync()
+        await tenant.jobs.set_name(job_id, name)
 
 
 class Cancellations:

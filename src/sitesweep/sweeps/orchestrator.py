@@ -1,11 +1,11 @@
 """The orchestrator starts sweeps, and sends one SEED_QUEUE message for each of their files.
 
 `orchestrate` takes the files under raw/ that need a sweep. `sweep_again` takes the domains of earlier jobs, with the
-labels that they had.
+labels that they had. `follow_ups` says which domains those are, and which earlier job a new one belongs to.
 """
 
 from collections import Counter
-from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sitesweep.answers.jobs import find_job
@@ -18,8 +18,9 @@ from sitesweep.core.logs import event
 from sitesweep.core.ports import StoredObject
 from sitesweep.storage.ledger.jobs import Job
 from sitesweep.storage.ledger.locks import job_lock
-from sitesweep.storage.ledger.results import Result, Selection, labels_of
+from sitesweep.storage.ledger.results import Result, labels_of
 from sitesweep.storage.tenant import Tenant
+from sitesweep.sweeps.follow_ups import tie_to_earlier_job
 from sitesweep.sweeps.jobs import Caller, new_request, repeated_job, send
 from sitesweep.sweeps.markers import marked_by
 from sitesweep.sweeps.split import path_labels
@@ -100,7 +101,7 @@ def _is_usable(key: str) -> bool:
     return True
 
 
-async def orchestrate(tenant: Tenant, plan: Plan, options: JobOptions, caller: Caller) -> Job:
+async def orchestrate(tenant: Tenant, plan: Plan, options: JobOptions, caller: Caller, name: str | None = None) -> Job:
     """Start a job: store, ledger, queue, in that order. The reconciler finishes what a crash leaves unsent.
 
     If a rival took some of the files at the same moment, `plan` is corrected to say so.
@@ -109,6 +110,8 @@ async def orchestrate(tenant: Tenant, plan: Plan, options: JobOptions, caller: C
         return repeated
     request = new_request(tenant, caller, options)
     request.files, request.skipped = plan.files, dict(plan.skipped)
+    request.name = name
+    await tie_to_earlier_job(tenant, request)
     request.sorts_files = not (tenant.settings.slice_seconds or tenant.settings.slice_steps)  # a sort cannot be sliced
     async with tenant.locks.holding(job_lock(request.job_id)):
         is_entered = await _enter(tenant, plan, request, caller)
@@ -144,13 +147,12 @@ async def _enter(tenant: Tenant, plan: Plan, request: JobRequest, caller: Caller
 async def sweep_again(
     tenant: Tenant,
     pages: AsyncIterable[Sequence[Result | Listing]],
-    options: JobOptions,
+    request: JobRequest,
     caller: Caller,
     repeat: Repeat | None = None,
     files: Sequence[str] = (),
 ) -> Job | None:
     """Start a job from ready-made parts, and any seed files. The seed consumer sends both alike."""
-    request = new_request(tenant, caller, options)
     # No object has this key, so its empty ETag tells the seed consumer to write no marker.
     split = Split(file=SeedFile(key=repeat.key if repeat else AGAIN + request.job_id, size=0, etag=""), finished=True)
     async for page in pages:
@@ -171,47 +173,6 @@ async def sweep_again(
             return twin
     await send(tenant, SEED, request, [{"file_key": key} for key in (request.files if claimed is None else claimed)])
     return await find_job(tenant, request.job_id)
-
-
-async def domains_of(
-    tenant: Tenant, job_id: str, outcome: str, domain: str
-) -> AsyncIterator[Sequence[Result | Listing]]:
-    """List a job's domains: all, those of one outcome, or one. A `dead` one has no result, so it is a `Listing`."""
-    if outcome != "dead":
-        async for results in tenant.results.stored.pages(
-            Selection(job_id, [domain] if domain else None, outcome=outcome)
-        ):
-            yield results
-    after = ""
-    while outcome in ("", "dead") and (page := await tenant.dead_letters.given_up(job_id, after)):
-        if chosen := [listing for listing in page if domain in ("", listing.domain)]:
-            yield chosen
-        after = page[-1].domain
-
-
-async def unswept(tenant: Tenant, job_id: str) -> AsyncIterator[list[Listing]]:
-    """List the domains that a job has read from its files, and has not got to. One may come twice."""
-    async for file in tenant.files.of(job_id):
-        split = await tenant.load(keys.split(job_id, file.key), Split)
-        if not split or not split.finished or split.error:
-            continue
-        for number in range(split.parts):
-            part = await tenant.load(keys.part(job_id, file.key, split.file.etag, number), Part) or Part(domains=[])
-            visits = await tenant.visits.of_job(job_id, [each.domain for each in part.domains])
-            ended = {domain for domain, visit in visits.items() if visit.state != "pending"}
-            if left := [each for each in part.domains if each.domain not in ended]:
-                yield [Listing(each.domain, [*part.labels, *each.labels], each.sitemaps) for each in left]
-
-
-async def unread_files(tenant: Tenant, job_id: str) -> list[str]:
-    """Give the keys of the seed files that a job has not read to their end."""
-    unread = []
-    async for file in tenant.files.of(job_id):
-        if file.state == "pending":
-            split = await tenant.load(keys.split(job_id, file.key), Split)
-            if not (split and split.finished):
-                unread.append(file.key)
-    return unread
 
 
 async def _listings(tenant: Tenant, page: Sequence[Result | Listing]) -> list[Listing]:

@@ -1,5 +1,6 @@
 """Seed files given to the dashboard and not yet confirmed. They lie outside raw/, so no job takes them."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -8,8 +9,9 @@ from typing import IO, BinaryIO, NamedTuple, cast
 
 from sitesweep.contracts import keys
 from sitesweep.contracts.ids import is_job_id, new_job_id
-from sitesweep.contracts.jobs import JobOptions
+from sitesweep.contracts.jobs import JobOptions, StartedList
 from sitesweep.core import clock
+from sitesweep.core.batches import batched
 from sitesweep.core.errors import NotFound, Notice
 from sitesweep.formats.seeds import Columns, Rejected, Seed, SeedFileError, read_seeds
 from sitesweep.formats.seeds.masking import masked_file
@@ -18,6 +20,7 @@ from sitesweep.sweeps.uploads import chunks_of, content_key, too_large, upload_o
 
 KEPT_FOR = timedelta(days=1)
 PREVIEW_ROWS = 20_000
+ROWS_AT_ONCE = 2000
 
 
 class Preview(NamedTuple):
@@ -45,16 +48,20 @@ async def save_pending(tenant: Tenant, name: str, file: IO[bytes]) -> str:
     return list_id
 
 
+async def pending_key(tenant: Tenant, list_id: str) -> str:
+    if is_job_id(list_id) and (stored := [each async for each in tenant.store.list(f"{keys.PENDING_LISTS}{list_id}/")]):
+        return stored[0].key
+    raise NotFound("no-such-list")
+
+
 @asynccontextmanager
 async def opened(tenant: Tenant, list_id: str) -> AsyncIterator[tuple[str, IO[bytes]]]:
-    stored = []
-    if is_job_id(list_id):
-        stored = [found.key async for found in tenant.store.list(f"{keys.PENDING_LISTS}{list_id}/")]
-    file = await tenant.store.open(stored[0]) if stored else None
+    key = await pending_key(tenant, list_id)
+    file = await tenant.store.open(key)
     if file is None:
         raise NotFound("no-such-list")
     with file:
-        yield stored[0], file
+        yield key, file
 
 
 async def preview_pending(tenant: Tenant, list_id: str, options: JobOptions) -> Preview:
@@ -80,9 +87,40 @@ async def preview_pending(tenant: Tenant, list_id: str, options: JobOptions) -> 
     return Preview(name, list(seeds.values()), duplicates, rejected, is_whole, None, columns)
 
 
-async def copy_to_seeds(tenant: Tenant, list_id: str, column: str | None) -> tuple[str, str]:
-    """Copy a pending list under raw/. Gives its key and the seed file's."""
-    async with opened(tenant, list_id) as (pending_key, file):
-        key = content_key(file, [pending_key.rpartition("/")[2]], column)
+async def rejected_rows(tenant: Tenant, key: str, options: JobOptions) -> AsyncIterator[list[Rejected]]:
+    """Read a stored list to its end, and give all that a sweep rejects of it. A refused file gives its cause last."""
+    file = await tenant.store.open(key)
+    if file is None:
+        raise NotFound("no-such-seed-file/changed")
+    with file:
+        rows = read_seeds(cast(BinaryIO, file), column=options.column, label_columns=options.label_columns)
+        try:
+            for some in batched(rows, ROWS_AT_ONCE):
+                yield [row for row in some if isinstance(row, Rejected)]
+                await asyncio.sleep(0)
+        except SeedFileError as error:
+            yield [Rejected("the whole file", "", str(error), notice=error.notice)]
+        finally:
+            del rows  # its readers let go of the file before that is closed
+
+
+async def copy_to_seeds(tenant: Tenant, list_id: str, column: str | None) -> str:
+    """Copy a pending list under raw/, and give the seed file's key."""
+    async with opened(tenant, list_id) as (own_key, file):
+        key = content_key(file, [own_key.rpartition("/")[2]], column)
         await upload_once(tenant, key, file)
-    return pending_key, key
+    return key
+
+
+async def note_started(tenant: Tenant, list_id: str, job_id: str) -> None:
+    """Remember a list's job. The list stays for its day, so that its page still works for someone who goes back."""
+    await tenant.save(_started_key(list_id), StartedList(job_id=job_id))
+
+
+async def started_job(tenant: Tenant, list_id: str) -> str | None:
+    started = await tenant.load(_started_key(list_id), StartedList) if is_job_id(list_id) else None
+    return started.job_id if started else None
+
+
+def _started_key(list_id: str) -> str:
+    return f"{keys.PENDING_LISTS}{list_id}.started.json"

@@ -3,6 +3,8 @@
 import asyncio
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from sitesweep.contracts.ids import new_job_id
 from sitesweep.contracts.jobs import JobOptions, JobRequest, Listing, Part, SeedFile, Split
 from sitesweep.contracts.records import Fetch, Record, SitemapFetch
@@ -119,6 +121,48 @@ async def check_a_job_is_done_when_its_files_and_domains_are(database):
     assert await tenant.results.reasons(job_id) == [("failed", "tls", 1)]
     assert [file.key for file in await tenant.files.troubled(job_id, 5)] == [FILE]
     assert await tenant.visits.counters() == {"n": 2}
+
+
+async def check_a_family_gives_each_domain_once_by_its_latest_result(database):
+    tenant, names = _tenant(database), [f"d{number}.test" for number in range(9)]
+    first = await _job_with(tenant, *names)
+    failed = [_record(first, name, "failed", "tls", age=90) for name in names[:4]]
+    await tenant.visits.index(first, [*failed, _record(first, names[4], age=90)], {})
+    await tenant.dead_letters.add("domain", "body", "why", first, names[5])
+    await tenant.jobs.cancel(first, now())
+
+    async def follow_up(listed, records, **tie):
+        request = replace(_request(files=[]), **tie)
+        await tenant.jobs.create_sweep(request)
+        await tenant.visits.register(request.job_id, "file", 0, Part(domains=list(map(Listing, listed))))
+        await tenant.visits.index(request.job_id, [_record(request.job_id, *each) for each in records], {})
+        return request.job_id
+
+    second = await follow_up(
+        names[:3], [(names[0], "ok", None, 60), (names[1], "failed", "timeout", 60)], follows=first
+    )
+    third = await follow_up(names[5:8], [(names[6], "ok", None, 30)], follows=second)
+    afresh = await follow_up(names, [(name,) for name in names], repeats=first)
+    assert {job.job_id: job.follows for job in await tenant.jobs.family(first)} == {
+        first: None,
+        second: first,
+        third: first,
+    }
+    assert ((await tenant.jobs.get(first)).follow_ups, (await tenant.jobs.last_repeat(first)).job_id) == (2, afresh)
+    assert (await tenant.jobs.last_with_any_of(["raw/other.txt", FILE])).job_id == first
+    assert (await tenant.jobs.among([second, "none"])).keys() == {second}
+
+    results, whole = tenant.results.stored, Selection(first, whole_list=True)
+    wanted = list(zip([*names[:5], names[6]], [second, second, first, first, first, third], strict=True))
+    for limit in (1, 2, 100):
+        found = []
+        while page := await results.page(whole, found[-1][0] if found else "", limit):
+            found += [(each.domain, each.job_id) for each in page]
+        assert found == wanted
+    for domains in (None, names):
+        page = await results.page(Selection(first, domains, outcome="failed", reason="tls", whole_list=True), limit=2)
+        assert [each.domain for each in page] == names[2:4]
+    assert await results.family_states(first) == {"ok": 3, "failed": 3, "dead": 1, "pending": 2}
 
 
 async def check_a_job_without_files_is_done_at_once(database):

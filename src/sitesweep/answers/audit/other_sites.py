@@ -37,14 +37,14 @@ def hosts_of(record: Record) -> set[str]:
 class OtherSites:
     """The stored sites, for one query. Each one's links are read once, however many others lead to it."""
 
-    def __init__(self, tenant: Tenant, job: str | None) -> None:
-        self._tenant, self._job = tenant, job
+    def __init__(self, tenant: Tenant, job: str | None, *, whole_list: bool = False) -> None:
+        self._tenant, self._job, self._whole_list = tenant, job, whole_list
         self._links, self._linked = LargeDict(), set[str]()
 
     async def record_of(self, authority: str) -> Record | None:
         with suppress(Damaged, TooNew):  # that site's own audit says so
             for domain in (authority, twin_of(authority)):
-                if result := await self._tenant.results.stored.get(domain, self._job):
+                if result := await self._tenant.results.stored.get(domain, self._job, whole_list=self._whole_list):
                     record = await current_record(self._tenant, result, self._job)
                     if host_of(authority) in hosts_of(record):
                         return record

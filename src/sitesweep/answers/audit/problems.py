@@ -21,7 +21,7 @@ from sitesweep.contracts.sites import SiteFile
 from sitesweep.contracts.watches import POLL_PREFIX
 from sitesweep.core import clock
 from sitesweep.core.words import count
-from sitesweep.formats.problems import Finding, finding
+from sitesweep.formats.problems import Finding, advice_for, finding
 from sitesweep.formats.robots import parsing, yielding
 from sitesweep.formats.robots.lint import linting
 from sitesweep.formats.robots.work import MATCHING_LIMIT
@@ -40,13 +40,17 @@ class Found(NamedTuple):
 
 
 async def problems(tenant: Tenant, query: Query, start: Position) -> AsyncIterator[Batch]:
-    agent, others = query.agents[0] if query.agents else AUDITED_AGENT, OtherSites(tenant, query.job)
+    agent = query.agents[0] if query.agents else AUDITED_AGENT
+    others = OtherSites(tenant, query.job, whole_list=query.whole_list)
     async for record in records(tenant, query, start.after):
         async for _, found in stored_findings(tenant, record, agent, others):
-            yield Batch(
-                [ProblemRow(record.domain, each.code, each.subject, each.detail, each.severity) for each in found]
-            )
+            yield Batch([_row(record.domain, each) for each in found])
         yield Batch((), Position(after=record.domain))
+
+
+def _row(domain: str, found: Finding) -> ProblemRow:
+    advice = advice_for(found.code, found.cause)
+    return ProblemRow(domain, found.code, found.subject, found.detail, found.severity, advice.title, advice.fix)
 
 
 async def stored_findings(

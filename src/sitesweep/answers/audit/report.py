@@ -42,7 +42,22 @@ _VERDICTS = {
 }
 _RESULTS = {"passed": "Passed", "error": "Error", "warning": "Warning", "notice": "Notice", "unknown": "Not checked"}
 # A client has no flags to give, and knows of no sweeps.
-_WORDING = Wording(lambda _: None, {"no-sitemaps": "The sitemaps were left out of the latest visit."})
+_WORDING = Wording(
+    lambda _: None,
+    {
+        "no-sitemaps": "The sitemaps were left out of the latest visit.",
+        "still-running": "It was made before all sites of the list had been visited.",
+        "to-come": "It was made while the visits were going on, with {things} still to come.",
+        "unswept": "The visits were stopped early, which left out {things}.",
+        "unfinished-lists": "The visits were stopped before the whole list had been read.",
+        "unreadable-lists": "A part of the list could not be read.",
+        "given-up": "It leaves out {things}, because of a fault on our side.",
+        "part-of-list": "It has only the sites of a second round of visits, and not the whole list.",
+        "pruned-job": "The results of some sites are no longer kept.",
+        "sweeps-running": "It was made while visits were going on, so sites may be missing or out of date.",
+        "latest-unfinished": "The latest visits did not cover their list, so sites may be missing or out of date.",
+    },
+)
 _SAID_BY_THE_CHECKLIST = ("no-pages",)
 _MOMENT = re.compile(r"(?:(at)|from) (\d{4}-\d\d-\d\d)T[\d:.]+Z")
 _PUNYCODE_HOST = re.compile(r"(?<![\w.-])(?:[a-z0-9-]{1,63}\.){0,8}xn--[a-z0-9.-]+")
@@ -54,8 +69,10 @@ def check_site_count(sites: int) -> None:
         raise Refused("too-many-sites", limit=MOST_SITES)
 
 
-def html_page(audits: Sequence[SiteAudit], query: AuditQuery, client: str | None = None) -> str:
-    """The worst sites come first."""
+def html_page(
+    audits: Sequence[SiteAudit], query: AuditQuery, client: str | None = None, missing: Sequence[Notice] = ()
+) -> str:
+    """Write the report, the worst sites first. `missing` tells of the sites that should be in it and are not."""
     client = client or (next(iter(query.labels.values())) if len(query.labels) == 1 else None)
     used = {key for audit in audits for each in audit.problems for key in advice_for(each.code).source}
     agent = query.agent or AUDITED_AGENT
@@ -64,6 +81,7 @@ def html_page(audits: Sequence[SiteAudit], query: AuditQuery, client: str | None
         client=client or (unicode_name(audits[0].domain) if len(audits) == 1 else count(len(audits), "site")),
         date=_day(clock.now().isoformat()),
         sites=sorted(audits, key=_kinds_of_problem, reverse=True),
+        missing=list(map(_WORDING.say, missing)),
         agent=agent,
         severities=SEVERITIES,
         kinds_of=_kinds_of_problem,
@@ -155,19 +173,19 @@ class Reports:
     def unlabelled(self) -> int:
         return len(self._audits.get("", ())) if self._by else 0
 
-    def files(self, output: Path) -> Iterator[tuple[Path, str]]:
+    def files(self, output: Path, missing: Sequence[Notice]) -> Iterator[tuple[Path, str]]:
         """Give each file's path and text. With `by`, `output` is their folder, which is made if need be."""
         if not self._audits:
             raise Refused("nothing-audited")
         if self._by is None:
-            yield output, html_page(self._audits[""], self._query, self._client)
+            yield output, html_page(self._audits[""], self._query, self._client, missing)
             return
         if self._audits.keys() == {""}:
             raise Refused("no-such-label/audit", label=self._by)
         output.mkdir(parents=True, exist_ok=True)
         names = file_names(filter(None, self._audits)) | {"": UNLABELLED}
         for value, audits in sorted(self._audits.items()):
-            yield output / names[value], html_page(audits, self._query, value)
+            yield output / names[value], html_page(audits, self._query, value, missing)
 
 
 def check_report_options(output: Path | None, by: str | None, client: str | None) -> None:

@@ -47,17 +47,18 @@ _Kind = tuple[str, str, str]  # what the findings of one `ProblemCount` share
 def table_query(query: AuditQuery) -> Query:
     if query.job == ALL_JOBS:
         raise NotFound("no-such-job/all")
-    filters = {name: getattr(query, name) for name in ("job", "domains", "labels", "outcome", "reason")}
+    filters = {name: getattr(query, name) for name in ("job", "domains", "labels", "outcome", "reason", "whole_list")}
     return Query(table="problems", agents=[query.agent] if query.agent else [], **filters)
 
 
 async def site_audits(tenant: Tenant, query: Query, after: str = "") -> AsyncGenerator[SiteAudit, None]:
     agent = query.agents[0] if query.agents else AUDITED_AGENT
-    others = OtherSites(tenant, query.job)
+    others = OtherSites(tenant, query.job, whole_list=query.whole_list)
     async for page in tenant.results.stored.pages(Selection.of(query), after):
         tenant.archive.expect((result.domain, result.job_id) for result in page)
         for result in page:
-            if audit := await rereading(partial(_audit_of, tenant, result.domain, query.job, agent, others)):
+            job_id = result.job_id if query.job else None
+            if audit := await rereading(partial(_audit_of, tenant, result.domain, job_id, agent, others)):
                 yield audit
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct, defstruct, structs
 
-from sitesweep.answers.notes import NO_MATCH, NOT_COLLECTED, job_notes, selection_notes
+from sitesweep.answers.notes import NO_MATCH, NOT_COLLECTED, job_notes, notes_among_all_jobs, selection_notes
 from sitesweep.answers.rows import Batch
 from sitesweep.contracts.exports import Position, Query
 from sitesweep.contracts.ids import from_ms, utc_text
@@ -32,8 +32,7 @@ async def of_all_jobs(table: Batches, tenant: Tenant, query: Query, start: Posit
         own, place = structs.replace(query, job=job_id), start
         if job_id != start.job:
             place = Position()
-            lacks = {f"{code}/all": number for code, number in (await job_notes(tenant, own)).items()}
-            yield Batch((), Position(job=job_id), lacks)
+            yield Batch((), Position(job=job_id), notes_among_all_jobs(await job_notes(tenant, own)))
         times = _Times(tenant, Selection.of(own), place.after)
         async for rows, position, notes in table(tenant, own, place):
             if rows and (shape := with_origin(type(rows[0]))) is not type(rows[0]):

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from sitesweep.answers.audit.problems import problems
 from sitesweep.answers.current import records
-from sitesweep.answers.jobs import sweep_id
+from sitesweep.answers.jobs import first_sweep_id, sweep_id
 from sitesweep.answers.notes import NO_WATCH, NOT_WATCHED, selection_notes
 from sitesweep.answers.rereading import whole_domains
 from sitesweep.answers.rows import (
@@ -169,9 +169,12 @@ async def resolved(tenant: Tenant, query: Query) -> Query:
     check_filters(query)
     if query.table == "events":
         query = structs.replace(query, sources=filter_of(query).sources)
+    job = query.job
+    if job and job != ALL_JOBS:
+        job = await (first_sweep_id if query.whole_list else sweep_id)(tenant, job)
     return structs.replace(
         query,
-        job=ALL_JOBS if query.job == ALL_JOBS else await sweep_id(tenant, query.job),
+        job=job,
         from_job=await sweep_id(tenant, query.from_job),
         agents=list(map(crawler_name, query.agents)),
         allowed_for=query.allowed_for and crawler_name(query.allowed_for),

@@ -97,7 +97,8 @@ class _Rules:
     """Judges URLs by the robots.txt of their hosts, which may not be the domain that lists them."""
 
     def __init__(self, tenant: Tenant, query: Query) -> None:
-        self._tenant, self._query, self._policies = tenant, query, Policies(tenant, query.job)
+        self._tenant, self._query = tenant, query
+        self._policies = Policies(tenant, query.job, whole_list=query.whole_list)
         self._domain, self._other_hosts = "", dict[str, Fetch]()
 
     async def verdicts(self, rows: list[UrlRow]) -> tuple[list[bool | None], int]:
@@ -120,7 +121,8 @@ class _Rules:
         with suppress(Damaged):
             if domain != self._domain:
                 self._domain, self._other_hosts = domain, {}
-                async for record in records(self._tenant, Query(table="urls", job=self._query.job, domains=[domain])):
+                own = Query(table="urls", job=self._query.job, domains=[domain], whole_list=self._query.whole_list)
+                async for record in records(self._tenant, own):
                     self._other_hosts = {authority_of(read.url): read for read in record.other_robots}
             if (read := self._other_hosts.get(authority)) and has_rules(read):
                 return await policy_of(self._tenant, read)

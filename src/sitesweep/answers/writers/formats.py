@@ -13,10 +13,11 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from sitesweep.answers.notes import missing_notices
 from sitesweep.answers.rows import UrlColumns
 from sitesweep.answers.tables.registry import batches, shape_of
 from sitesweep.contracts.exports import ExportProgress, Query
-from sitesweep.core.errors import Refused
+from sitesweep.core.errors import Refused, Wording
 from sitesweep.storage.tenant import Tenant
 
 Cells = str | Sequence[str]  # a text for every line, or one for each
@@ -33,6 +34,7 @@ _LIBRARIES = {
     "parquet": ("pyarrow", "install Sitesweep with its `parquet` extra"),
     "xlsx": ("xlsxwriter", "install it"),
 }
+_WITHOUT_OPTIONS = Wording(lambda _: None)  # a file's reader has none to give
 _FORMULA_STARTS = tuple("=+-@\t\r\n")
 
 
@@ -95,7 +97,8 @@ class Writer(Protocol):
 
     def write(self, rows: Sequence[Struct]) -> bytes: ...
 
-    def end(self) -> Iterable[bytes]: ...
+    def end(self, warnings: Sequence[str] = ()) -> Iterable[bytes]:
+        """Give the rest of the file. Only a workbook has a place for `warnings`."""
 
 
 class _Lines:
@@ -105,7 +108,7 @@ class _Lines:
     def start(self) -> bytes:
         return b""
 
-    def end(self) -> Iterable[bytes]:
+    def end(self, warnings: Sequence[str] = ()) -> Iterable[bytes]:
         return ()
 
 
@@ -202,6 +205,6 @@ async def export_bytes(
         yield writer.write(batch.rows) if batch.rows else b""
     if query.format not in LINE_FORMATS:  # which have no end, and also run where there are no threads
         # Closing a workbook packs all its rows in one call.
-        ending = iter(writer.end())
+        ending = iter(writer.end(list(map(_WITHOUT_OPTIONS.say, missing_notices(notes)))))
         while (chunk := await asyncio.to_thread(next, ending, None)) is not None:
             yield chunk

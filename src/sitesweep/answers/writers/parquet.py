@@ -82,7 +82,7 @@ class ParquetWriter:
                 self._write_group()
         return self._output.take()
 
-    def end(self) -> Iterator[bytes]:
+    def end(self, warnings: Sequence[str] = ()) -> Iterator[bytes]:
         self._convert()
         self._write_group()
         self._file.close()

@@ -59,7 +59,12 @@ class WorkbookWriter:
             # XlsxWriter would pass text that looks like its own rich-text markup into the file unescaped.
             self._sheet.write_string(self._line, column, f" {text}" if text.startswith("<r>") else text)
 
-    def end(self) -> Iterator[bytes]:
+    def end(self, warnings: Sequence[str] = ()) -> Iterator[bytes]:
+        if warnings:  # on a last sheet, so that programs still find the rows on the first
+            sheet = self._book.add_worksheet("Incomplete")
+            sheet.set_column(0, 0, 110)
+            sheet.write_column(0, 0, warnings)
+            sheet.set_tab_color("orange")
         with self._folder:
             self._book.close()
             with self._path.open("rb") as file:

@@ -28,7 +28,7 @@ from sitesweep.contracts.choices import typed_domain
 from sitesweep.contracts.exports import Format
 from sitesweep.contracts.migration import MigrationQuery, MoveResult
 from sitesweep.core import terminal
-from sitesweep.core.errors import Refused, flag
+from sitesweep.core.errors import Notice, Refused, flag
 from sitesweep.core.words import count
 from sitesweep.formats.problems import SEVERITIES, Severity
 
@@ -146,8 +146,9 @@ async def audit(
         raise click.UsageError("--output writes HTML; print that to get a PDF, or use `export problems` for a table")
     reports, totals = Reports(query, by, addressee), Counter[str]()
     failing, missing = list[str](), _named_domains(query)
+    incomplete: list[Notice] = []
     async with context.client() as client:
-        async for site in audited_sites(client, query):
+        async for site in audited_sites(client, query, missing=incomplete):
             failing += [code for code in failing_codes(site, fail_on, accepted) if code not in failing]
             totals["site"] += 1
             totals.update({str(each): site.total(each) for each in SEVERITIES})
@@ -158,9 +159,10 @@ async def audit(
                 write_bytes(msgspec.json.encode(site) + b"\n")
             else:
                 terminal.show(text.site_line(site))
+    terminal.say(*map(str, incomplete))
     if not totals["site"]:
         raise Refused("nothing-audited")
-    for path, page in reports.files(output) if output else ():
+    for path, page in reports.files(output, incomplete) if output else ():
         await write_text(page, path)
         if by is not None:
             terminal.show(str(path))
@@ -169,7 +171,8 @@ async def audit(
     terminal.say(f"{count(totals['site'], 'site')}: {text.in_words(totals)}.")
     if missing:
         terminal.say(f"Not audited, since they are not stored or fail a filter: {', '.join(list(missing)[:10])}.")
-    return _exit_code(failing) or int(bool(missing))
+    # A gate must not pass a job whose sites it has not all seen.
+    return _exit_code(failing) or int(bool(missing or (fail_on and query.job and incomplete)))
 
 
 @command(remote=True)

@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from sitesweep.apps.cli.options import Context, checked, command, flags_of, setting_flags, together, work_options
-from sitesweep.contracts.jobs import JobOptions
+from sitesweep.contracts.jobs import JobOptions, Naming
 from sitesweep.core.errors import NotFound, Outage
 from sitesweep.core.terminal import say, show
 from sitesweep.core.words import count
@@ -26,6 +26,7 @@ job_options: Callable[[Any], Any] = together(
     click.argument("seeds", nargs=-1, metavar="[FILE|FOLDER|DOMAIN|-]..."),
     click.option("--force", is_flag=True, help="Sweep files again that have been swept."),
     flags_of(JobOptions),
+    flags_of(Naming),
 )
 
 
@@ -51,7 +52,8 @@ async def run(context: Context, seeds: tuple[str, ...], force: bool, log_json: b
     """
     from sitesweep.apps.cli.sweeping import run_sweep
 
-    return await run_sweep(context, inputs_of(context, seeds), checked(JobOptions, options), force, log_json)
+    name = checked(Naming, {"name": options.pop("name")}).name
+    return await run_sweep(context, inputs_of(context, seeds), checked(JobOptions, options), force, log_json, name)
 
 
 @command()
@@ -74,9 +76,10 @@ async def submit(context: Context, seeds: tuple[str, ...], force: bool, **option
     """Enqueue a sweep for workers, and print its job's id."""
     from sitesweep.apps.cli.sweeping import submit_and_tell
 
+    name = checked(Naming, {"name": options.pop("name")}).name
     inputs, chosen = inputs_of(context, seeds), checked(JobOptions, options)
     async with context.client(create=True) as client:
-        submission, _ = await submit_and_tell(context, client, inputs, chosen, force)
+        submission, _ = await submit_and_tell(context, client, inputs, chosen, force, name)
     say(*(f"Job {job_id} is running on some of these files." for job_id in submission.running_jobs))
     show(*([submission.new_job] if submission.new_job else submission.running_jobs))
 

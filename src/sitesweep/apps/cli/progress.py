@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Self, get_args
 
+from sitesweep.answers.notes import is_incomplete
 from sitesweep.answers.views import Bottleneck, JobView, TroubledFile
 from sitesweep.answers.workers import Workers
 from sitesweep.contracts.ids import utc_text
@@ -127,9 +128,10 @@ async def wait_for_job(client: Client, view: JobView, seconds: float, start_work
 def job_line(job: Job) -> str:
     if job.kind == "export":
         work = f"export of {job.options['table']} as {job.options['format']}" + (", failed" if job.error else "")
+        work += ", incomplete" * is_incomplete(job.skipped)
     else:
         work = f"{_outcomes(job)}; {'imported' if job.imported else count(job.urls, 'URL')}"
-    return f"{job.job_id}  {utc_text(job.created_at)}  {job.state:9}  {work}"
+    return f"{job.job_id}  {utc_text(job.created_at)}  {job.state:9}  {work}" + (f"  ({job.name})" if job.name else "")
 
 
 def _outcomes(job: Job) -> str:
@@ -140,12 +142,18 @@ def _outcomes(job: Job) -> str:
 
 def summary(job: JobView, names: Mapping[str, str] | None = None) -> Iterator[str]:
     """Describe a job. `names` gives the user's own name for a seed file's key."""
-    elapsed = duration(max(0, ((job.finished_at or clock.now()) - job.created_at).total_seconds()))
+    elapsed = duration(job.seconds_worked(clock.now()))
     yield f"Job {job.job_id} is {job.state} ({elapsed})."
     if job.kind == "export":
         yield f"  export of {job.options['table']} as {job.options['format']}" + (f": {job.error}" if job.error else "")
+        yield from (f"  {note}" for note in job.notes)
         return
     files = job.files
+    if job.name:
+        yield f"  named {job.name}"
+    if job.follows or job.follow_ups:
+        kin = f"follows up job {job.follows}" if job.follows else count(job.follow_ups, "follow-up")
+        yield f"  {kin}; all together: {suggest(f'export domains --job {job.job_id} --whole-list')}"
     yield f"  {_outcomes(job)}"
     for outcome in ("partial", "failed"):
         if reasons := [f"{each.domains:,} {each.reason}" for each in job.reasons if each.outcome == outcome]:

@@ -30,11 +30,11 @@ _SKIPS = {
 
 
 async def submit_and_tell(
-    context: Context, client: Client, inputs: Sequence[SeedInput], options: JobOptions, force: bool
+    context: Context, client: Client, inputs: Sequence[SeedInput], options: JobOptions, force: bool, name: str | None
 ) -> tuple[Orchestrated, dict[str, str]]:
     """Submit the seeds, and say which were skipped. Also gives the user's name for each key."""
     submission, names = await submit_seeds(
-        client, inputs, options, force=force, upload_bytes=context.settings.upload_bytes
+        client, inputs, options, force=force, upload_bytes=context.settings.upload_bytes, name=name
     )
     if not inputs and isinstance(client, LocalClient):  # a job that sweeps earlier results again has no file under raw/
         submission.running_jobs = sorted(set((await client.tenant.files.claimed()).values()) - {submission.job_id})
@@ -47,11 +47,11 @@ async def submit_and_tell(
 
 
 async def run_sweep(
-    context: Context, inputs: Sequence[SeedInput], options: JobOptions, force: bool, json_logs: bool
+    context: Context, inputs: Sequence[SeedInput], options: JobOptions, force: bool, json_logs: bool, name: str | None
 ) -> int:
     start_logging(as_json=json_logs)
     async with context.local_client(create=True) as client:
-        submission, names = await submit_and_tell(context, client, inputs, options, force)
+        submission, names = await submit_and_tell(context, client, inputs, options, force, name)
         for job_id in submission.running_jobs:
             say(f"Resuming job {job_id}, with the options that it began with and this command's settings.")
         job_ids = submission.jobs_to_await

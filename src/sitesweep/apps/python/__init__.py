@@ -56,7 +56,7 @@ from sitesweep.contracts.events import (
 )
 from sitesweep.contracts.exports import check_filters
 from sitesweep.contracts.ids import DEFAULT_TENANT, is_tenant_id
-from sitesweep.contracts.jobs import JobOptions
+from sitesweep.contracts.jobs import JobOptions, Naming
 from sitesweep.contracts.migration import MigrationQuery
 from sitesweep.contracts.reports import Report as Report
 from sitesweep.contracts.reports import ReportQuery, SeriesQuery
@@ -102,6 +102,18 @@ def _as_dict(answer: msgspec.Struct) -> dict[str, Any]:
     return dict(msgspec.to_builtins(answer))
 
 
+def _audit_query(**filters: Any) -> AuditQuery:
+    return checked(AuditQuery, filters)
+
+
+async def _audited_sites(client: Client, query: AuditQuery, missing: list[Notice]) -> AsyncGenerator[SiteAudit, None]:
+    """Give the sites, and then log a warning for each cause of missing ones."""
+    async for site in results.audited_sites(client, query, missing=missing):
+        yield site
+    for each in missing:
+        log.warning("%s", plain(PYTHON_WORDING.say(each)))
+
+
 def _gate_result(site: SiteAudit, threshold: Severity | None, accepted: Sequence[str]) -> dict[str, Any]:
     return {"failedOn": failing_codes(site, threshold, accepted)} if threshold else {}
 
@@ -137,18 +149,21 @@ class Sweeper:
             if server is not None:
                 self._connection.check_server()
 
-    def run(self, seeds: Seeds, *, force: bool = False, **options: Unpack[Options]) -> JobView:
+    def run(self, seeds: Seeds, *, force: bool = False, name: str | None = None, **options: Unpack[Options]) -> JobView:
         """Sweep files, folders or domains, and give the job when it has ended.
 
         The same call again resumes an unfinished job, and gives a finished one without a new sweep unless forced.
         With a server, its workers do the sweep.
         """
-        (job,) = iterate(self._connection, self._sweep(seeds, force, options), create=True)
+        (job,) = iterate(self._connection, self._sweep(seeds, force, name, options), create=True)
         return job
 
-    async def run_async(self, seeds: Seeds, *, force: bool = False, **options: Unpack[Options]) -> JobView:
+    async def run_async(
+        self, seeds: Seeds, *, force: bool = False, name: str | None = None, **options: Unpack[Options]
+    ) -> JobView:
         """As `run`, without blocking the caller's event loop."""
-        (job,) = [job async for job in iterate_async(self._connection, self._sweep(seeds, force, options), create=True)]
+        work = self._sweep(seeds, force, name, options)
+        (job,) = [job async for job in iterate_async(self._connection, work, create=True)]
         return job
 
     @overload
@@ -418,12 +433,13 @@ class Sweeper:
         domains: Sequence[str] | None = None,
         labels: Mapping[str, str] | None = None,
         agent: str | None = None,
+        whole_list: bool = False,
         **gate: Unpack[Gate],
     ) -> Iterator[dict[str, Any]]:
         """Each site's problems by code, as `sitesweep audit --json` gives them. `fail_on` adds `failedOn`."""
-        query = checked(AuditQuery, {"job": job, "domains": domains, "labels": labels, "agent": agent})
+        query = _audit_query(job=job, domains=domains, labels=labels, agent=agent, whole_list=whole_list)
         threshold, accepted = checked_gate(gate)
-        sites = iterate(self._connection, lambda client: results.audited_sites(client, query))
+        sites = iterate(self._connection, lambda client: _audited_sites(client, query, []))
         return (_as_dict(site) | _gate_result(site, threshold, accepted) for site in sites)
 
     def migration(self, old: str, *, to: str | None = None, job: str | None = None) -> Iterator[dict[str, Any]]:
@@ -448,20 +464,22 @@ class Sweeper:
         domains: Sequence[str] | None = None,
         labels: Mapping[str, str] | None = None,
         agent: str | None = None,
+        whole_list: bool = False,
     ) -> list[Path]:
         """Write the audit as HTML, as `sitesweep audit --output` does, and give the files.
 
         With `by`, a label's name, `output` is a folder that gets one file for each of its values.
         """
-        query = checked(AuditQuery, {"job": job, "domains": domains, "labels": labels, "agent": agent})
+        query = _audit_query(job=job, domains=domains, labels=labels, agent=agent, whole_list=whole_list)
         with checking_arguments():
             check_report_options(Path(output), by, client)
 
         async def write(source: Client) -> list[Path]:
             reports, written = Reports(query, by, client), []
-            async for site in results.audited_sites(source, query):
+            missing: list[Notice] = []
+            async for site in _audited_sites(source, query, missing):
                 reports.add(site)
-            for path, page in reports.files(Path(output)):
+            for path, page in reports.files(Path(output), missing):
                 path.write_bytes(page.encode(errors="replace"))
                 written.append(path)
             return written
@@ -531,13 +549,13 @@ class Sweeper:
         """Send a sample delivery now. A success ends the back-off, and enables a disabled webhook."""
         return call(self._connection, lambda client: events.test_webhook(client, check_webhook_id(str(webhook_id))))
 
-    def _sweep(self, seeds: Seeds, force: bool, keywords: Mapping[str, Any]) -> Work[JobView]:
+    def _sweep(self, seeds: Seeds, force: bool, name: str | None, keywords: Mapping[str, Any]) -> Work[JobView]:
         options, settings = checked(JobOptions, keywords), self._connection.settings
-        inputs = self._inputs(seeds)
+        inputs, naming = self._inputs(seeds), checked(Naming, {"name": name})
 
         async def ask(client: Client) -> JobView:
             submission, names = await submit_seeds(
-                client, inputs, options, force=force, upload_bytes=settings.upload_bytes
+                client, inputs, options, force=force, upload_bytes=settings.upload_bytes, name=naming.name
             )
             job_ids = submission.jobs_to_await
             if not isinstance(client, LocalClient):

@@ -89,6 +89,7 @@ class Filters(TypedDict, total=False):
     sources: Sequence[str]
     types: Sequence[str]
     backfill: bool
+    whole_list: bool
 
 
 class SourceFilters(TypedDict, total=False):

@@ -1,16 +1,16 @@
 """Jobs and their seed files, with how far each has got."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from sitesweep.contracts.ids import from_ms, to_ms
-from sitesweep.contracts.jobs import FileSummary, JobRequest, JobSummary, Split
+from sitesweep.contracts.jobs import ALL, FileSummary, JobRequest, JobSummary, Split, repeat_of
 from sitesweep.core import clock
-from sitesweep.core.ports import Database, Row
-from sitesweep.storage.ledger.statements import TenantTables, json_rows, statement
+from sitesweep.core.ports import Database, Row, Statement
+from sitesweep.storage.ledger.statements import TenantTables, json_rows, json_text, statement
 
 JobState = Literal["running", "done", "cancelled"]
 PAGE = 1000
@@ -52,6 +52,20 @@ class Job(msgspec.Struct, rename="camel"):
     imported: bool = False  # from web archives
     first_file: str | None = None
     rows: int | None = None  # that an export wrote
+    name: str | None = None
+    follows: str | None = None  # the first job of the list that this one follows up
+    follow_ups: int = 0  # of a first job
+    repeats: str | None = None  # the first job of the list that this one sweeps afresh
+    idle_seconds: float = 0  # for which it lay ended, before a replay gave it more work
+    file_removed: bool = False  # an export's, by pruning
+
+    @property
+    def first_job(self) -> str:
+        """The id of its family's first job."""
+        return self.follows or self.job_id
+
+    def seconds_worked(self, now: datetime) -> float:
+        return max(((self.finished_at or now) - self.created_at).total_seconds() - self.idle_seconds, 0)
 
 
 class JobContext(NamedTuple):
@@ -81,14 +95,30 @@ class Jobs(TenantTables):
     async def create_sweep(self, request: JobRequest, idempotency: Idempotency | None = None) -> list[str] | None:
         """Enter a job, and give its files: those that no running job has claimed. None if the job or its key exists."""
         values = self._new_job(request, "sweep", request.options, idempotency)
-        _, created, *claimed, _ = await self.database.write(
+        links = self._links(request)
+        _, created, *others, _ = await self.database.write(
             # Writing one shared row first makes rival orchestrations wait for each other.
             self._statement("try_lock", {"name": f"orchestrate {self.tenant}", "until": 0, "now": 0}),
             self._statement("create_job", values),
+            *links,
             *self._for_rows([{"key": key} for key in request.files], ["claim_files"], values),
             self._statement("settle_job", values),
         )
-        return sorted(row["file_key"] for rows in claimed for row in rows) if created else None
+        return sorted(row["file_key"] for rows in others[len(links) :] for row in rows) if created else None
+
+    def _links(self, request: JobRequest) -> list[Statement]:
+        """Make the statement that ties a job to the earlier one of its list, if there is one."""
+        earlier, is_anew = request.follows or request.repeats, request.follows is None
+        if earlier is None and (repeat := repeat_of(next(iter(request.files), None))):  # as release 0.2 stored it
+            earlier, is_anew = repeat.job_id, repeat.which == ALL
+        values = {"job": request.job_id, "earlier": earlier, "is_anew": int(is_anew)}
+        return [self._statement("add_follow_up", values)] if earlier else []
+
+    async def set_name(self, job_id: str, name: str | None) -> None:
+        await self._write("set_job_name", job=job_id, name=name)
+
+    async def note_file_removed(self, job_id: str) -> None:
+        await self._write("note_file_removed", job=job_id)
 
     async def set_skipped(self, job_id: str, skipped: Mapping[str, int]) -> None:
         await self._write("set_job_skipped", job=job_id, skipped=msgspec.json.encode(skipped).decode())
@@ -106,7 +136,8 @@ class Jobs(TenantTables):
 
     async def adopt_sweep(self, request: JobRequest) -> None:
         """Enter a job that began elsewhere: with another producer, or in a ledger that was lost."""
-        await self._write("create_job", **self._new_job(request, "sweep", request.options, None))
+        values = self._new_job(request, "sweep", request.options, None)
+        await self.database.write(self._statement("create_job", values), *self._links(request))
 
     async def create_export(self, request: JobRequest, summary: object, idempotency: Idempotency | None = None) -> bool:
         (created,) = await self._write("create_job", **self._new_job(request, "export", summary, idempotency))
@@ -120,6 +151,7 @@ class Jobs(TenantTables):
             "sorts_files": int(request.sorts_files),
             "imported": int(request.imported),
             "kind": kind,
+            "name": request.name,
             "trace_id": request.trace_id,
             "requested_by": request.requested_by,
             "options": msgspec.json.encode(options).decode(),
@@ -137,6 +169,28 @@ class Jobs(TenantTables):
     async def get(self, job_id: str) -> Job | None:
         rows = await self._read("select_jobs", {"job": job_id}, ids=":job")
         return _job(rows[0]) if rows else None
+
+    async def among(self, job_ids: Iterable[str]) -> dict[str, Job]:
+        wanted = [{"id": job_id} for job_id in set(job_ids)]
+        rows = await self._read_each("select_jobs", wanted, ids="SELECT value->>'id' FROM {each_row}") if wanted else []
+        return {row["id"]: _job(row) for row in rows}
+
+    async def family(self, first_job: str) -> list[Job]:
+        """List a first job and its follow-ups, the newest first."""
+        return [_job(row) for row in await self._read("select_jobs", {"job": first_job}, ids="{family_ids}")]
+
+    async def last_repeat(self, first_job: str) -> Job | None:
+        """Find the newest job that has swept a family's whole list afresh."""
+        rows = await self._read("select_jobs", {"job": first_job}, ids="{newest_anew_id}")
+        return _job(rows[0]) if rows else None
+
+    async def last_with_any_of(self, file_keys: Sequence[str]) -> Job | None:
+        values = {"rows": json_text([{"key": key} for key in file_keys])}
+        rows = await self._read("select_jobs", values, ids="{newest_id_with_file}")
+        return _job(rows[0]) if rows else None
+
+    async def running_sweeps(self) -> int:
+        return int((await self._read("count_running_sweeps", {}))[0]["jobs"])
 
     async def by_idempotency_key(self, key: str) -> tuple[Job, str] | None:
         """Find the job that this key made, with the hash of its request."""
@@ -204,6 +258,12 @@ def _job(row: Row) -> Job:
         imported=bool(row["imported"]),
         first_file=row["first_file"],
         rows=row["exported_rows"],
+        name=row["name"],
+        follows=row["follows"],
+        follow_ups=row["follow_ups"],
+        repeats=row["repeats"],
+        idle_seconds=row["idle_ms"] / 1000,
+        file_removed=bool(row["file_removed"]),
     )
 
 

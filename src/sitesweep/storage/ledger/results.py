@@ -6,7 +6,7 @@ on each line, so that SQL can look for a whole one.
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
@@ -162,6 +162,7 @@ class Selection:
     # A crawler's position, and its letters; none of them means unknown. Outdated results pass too.
     verdict: tuple[int, str] | None = None
     until: str | None = None  # the last name that may be among them
+    whole_list: bool = False  # `job_id` is a first job, and each domain has its latest result in that job's family
 
     @classmethod
     def of(cls, query: Query) -> Self:
@@ -170,7 +171,9 @@ class Selection:
             with suppress(ValueError):  # what is no domain is an unknown one
                 domains.add(parse_domain(name))
         chosen = None if query.domains is None else sorted(domains)
-        return cls(query.job, chosen, list(query.labels.items()), query.outcome, query.reason)
+        return cls(
+            query.job, chosen, list(query.labels.items()), query.outcome, query.reason, whole_list=query.whole_list
+        )
 
 
 class Results(TenantTables):
@@ -187,8 +190,8 @@ class Results(TenantTables):
             yield page
             after = page[-1].domain
 
-    async def get(self, domain: str, job_id: str | None = None) -> Result | None:
-        found = await self.page(Selection(job_id=job_id, domains=[domain]), limit=1)
+    async def get(self, domain: str, job_id: str | None = None, *, whole_list: bool = False) -> Result | None:
+        found = await self.page(Selection(job_id, [domain], whole_list=whole_list), limit=1)
         return found[0] if found else None
 
     async def history(self, domains: Sequence[str]) -> list[Result]:
@@ -228,7 +231,24 @@ class Results(TenantTables):
     async def reasons(self, job_id: str) -> list[ReasonCount]:
         return [ReasonCount(**row) for row in await self._read("count_reasons", {"job": job_id})]
 
+    async def family_states(self, first_job: str) -> dict[str, int]:
+        """Count a family's domains by their state, each once. It reads all visits of those jobs."""
+        return {row["state"]: row["domains"] for row in await self._read("count_family", {"job": first_job})}
+
+    async def _family_page(self, query: str, selection: Selection, after: str, limit: int) -> list[Row]:
+        """No index has several jobs in one order of names, so they are sorted a stretch at a time."""
+        found, stretch = list[Row](), limit
+        while True:
+            values = {"job": selection.job_id, "after": after, "skipped": stretch - 1}
+            until = (await self._read("family_name_ahead", values))[0]["domain"]
+            found += await self._select(query, replace(selection, until=until), after, limit - len(found), None)
+            if len(found) == limit or until is None:
+                return found
+            after, stretch = until, 2 * stretch
+
     async def _page(self, query: str, selection: Selection, after: str, limit: int) -> Sequence[Row]:
+        if selection.domains is None and selection.whole_list:
+            return await self._family_page(query, selection, after, limit)
         if selection.domains is None:
             return await self._select(query, selection, after, limit, None)
         found: list[Row] = []
@@ -242,7 +262,7 @@ class Results(TenantTables):
         self, query: str, selection: Selection, after: str, limit: int, names: Sequence[str] | None
     ) -> Sequence[Row]:
         where, values = _conditions(selection)
-        source, scope = _in_order(selection) if names is None else _by_name(selection.job_id)
+        source, scope = _in_order(selection) if names is None else _by_name(selection)
         values |= {"after": after, "limit": limit, "rows": json_text(domain_rows(names or ()))}
         clauses = {"source": source, "where": " AND ".join([scope, *where]), "order": "v.domain"}
         return await self._read(query, values, **clauses)
@@ -253,14 +273,18 @@ def _is_of_one_fault(selection: Selection) -> bool:
 
 
 def _in_order(selection: Selection) -> tuple[str, str]:
+    if selection.whole_list:
+        return "{family_visits}", "{of_member} AND v.domain > :after AND {is_latest_in_family}"
     if selection.job_id:
         index = "{by_state}" if _is_of_one_fault(selection) else "{by_job}"
         return f"visits v {index}", "v.tenant = :tenant AND v.job = :job AND v.domain > :after"
     return "domains v", "v.tenant = :tenant AND v.domain > :after"
 
 
-def _by_name(job_id: str | None) -> tuple[str, str]:
-    return "{each_row} {join_visit}" if job_id else "{each_row} {join_domain}", "true"
+def _by_name(selection: Selection) -> tuple[str, str]:
+    if selection.whole_list:
+        return "{each_row} {join_visits}", "v.job IN ({family_ids}) AND {is_latest_in_family}"
+    return "{each_row} {join_visit}" if selection.job_id else "{each_row} {join_domain}", "true"
 
 
 def _conditions(selection: Selection) -> tuple[list[str], dict[str, Any]]:

@@ -1,11 +1,11 @@
 -- name: create_job
 INSERT INTO jobs (
     tenant, id, kind, state, trace_id, requested_by, options, skipped, idempotency_key, request_hash,
-    created_at, updated_at, sorts_files, imported
+    created_at, updated_at, sorts_files, imported, name
 )
 VALUES (
     :tenant, :job, :kind, 'running', :trace_id, :requested_by, :options, :skipped, :idempotency_key, :request_hash,
-    :created_at, :now, :sorts_files, :imported
+    :created_at, :now, :sorts_files, :imported, :name
 )
 ON CONFLICT DO NOTHING
 RETURNING id
@@ -18,7 +18,8 @@ UPDATE jobs SET updated_at = :now WHERE tenant = :tenant AND id = :job
 -- Last in every such transaction.
 UPDATE jobs SET
     state = CASE state WHEN 'running' THEN 'done' ELSE 'running' END,
-    finished_at = CASE state WHEN 'running' THEN updated_at END
+    finished_at = CASE state WHEN 'running' THEN updated_at END,
+    idle_ms = idle_ms + CASE state WHEN 'done' THEN {greatest}(coalesce(updated_at - finished_at, 0), 0) ELSE 0 END
 WHERE tenant = :tenant AND id = :job AND kind = 'sweep' AND state = CASE
     WHEN total = ok + partial + failed + dead
         AND NOT EXISTS (SELECT 1 FROM files WHERE tenant = :tenant AND job = :job AND state = 'pending')
@@ -26,11 +27,13 @@ WHERE tenant = :tenant AND id = :job AND kind = 'sweep' AND state = CASE
 END
 
 -- name: note_pace
+-- Its moments leave out the time in which the job lay ended.
 INSERT INTO pace (tenant, job, noted_at, done)
-SELECT j.tenant, j.id, j.updated_at, j.ok + j.partial + j.failed FROM jobs j
+SELECT j.tenant, j.id, j.updated_at - j.idle_ms, j.ok + j.partial + j.failed FROM jobs j
 WHERE j.tenant = :tenant AND j.id = :job AND j.updated_at = :now AND (
     SELECT 1 FROM pace
-    WHERE tenant = :tenant AND job = :job AND noted_at > j.updated_at - 500 - (j.updated_at - j.created_at) / 50
+    WHERE tenant = :tenant AND job = :job
+        AND noted_at > j.updated_at - j.idle_ms - 500 - (j.updated_at - j.idle_ms - j.created_at) / 50
     LIMIT 1
 ) IS NULL
 ON CONFLICT DO NOTHING
@@ -39,13 +42,13 @@ ON CONFLICT DO NOTHING
 SELECT noted_at, done FROM pace WHERE tenant = :tenant AND job = :job ORDER BY noted_at
 
 -- name: date_job_end
-UPDATE jobs SET finished_at = {greatest}(:at, created_at), updated_at = {greatest}(:at, created_at)
+UPDATE jobs SET finished_at = {greatest}(:at, created_at), updated_at = {greatest}(:at, created_at), idle_ms = 0
 WHERE tenant = :tenant AND id = :job AND state = 'done'
 
 -- name: restore_job_counts
 UPDATE jobs SET
     total = :total, ok = :ok, partial = :partial, failed = :failed, dead = :dead, urls = :urls,
-    finished_at = :finished_at, updated_at = :finished_at
+    finished_at = :finished_at, updated_at = :finished_at, idle_ms = 0
 WHERE tenant = :tenant AND id = :job AND state <> 'running' AND total <= :total
     AND ok + partial + failed <= :results
 
@@ -55,6 +58,12 @@ UPDATE jobs SET skipped = :skipped WHERE tenant = :tenant AND id = :job
 -- name: set_export_counts
 UPDATE jobs SET skipped = :skipped, exported_rows = :exported WHERE tenant = :tenant AND id = :job
 
+-- name: set_job_name
+UPDATE jobs SET name = :name WHERE tenant = :tenant AND id = :job
+
+-- name: note_file_removed
+UPDATE jobs SET file_removed = 1 WHERE tenant = :tenant AND id = :job
+
 -- name: cancel_job
 UPDATE jobs SET state = 'cancelled', finished_at = :now WHERE tenant = :tenant AND id = :job AND state <> 'cancelled'
 
@@ -63,14 +72,18 @@ UPDATE jobs SET state = 'done', finished_at = :now, error = :error
 WHERE tenant = :tenant AND id = :job AND kind = 'export' AND state = 'running'
 
 -- name: reopen_export
-UPDATE jobs SET state = 'running', finished_at = NULL, updated_at = :now, error = NULL
+UPDATE jobs SET state = 'running', finished_at = NULL, updated_at = :now, error = NULL, file_removed = 0,
+    idle_ms = idle_ms + {greatest}(coalesce(:now - finished_at, 0), 0)
 WHERE tenant = :tenant AND id = :job AND kind = 'export' AND error IS NOT NULL
 
 -- name: select_jobs
 SELECT
     j.id, j.kind, j.state, j.trace_id, j.requested_by, j.options, j.skipped, j.request_hash,
     j.created_at, j.updated_at, j.finished_at, j.total, j.ok, j.partial, j.failed, j.dead, j.urls, j.error, j.imported,
-    j.exported_rows,
+    j.exported_rows, j.name, j.idle_ms, j.file_removed,
+    (SELECT first_job FROM follow_ups WHERE tenant = j.tenant AND job = j.id AND is_anew = 0) AS follows,
+    (SELECT first_job FROM follow_ups WHERE tenant = j.tenant AND job = j.id AND is_anew = 1) AS repeats,
+    (SELECT count(*) FROM follow_ups WHERE tenant = j.tenant AND first_job = j.id AND is_anew = 0) AS follow_ups,
     coalesce(min(CASE WHEN f.file_key LIKE 'raw/again/%' THEN f.file_key END), min(f.file_key)) AS first_file,
     count(f.job) AS files,
     count(CASE f.state WHEN 'pending' THEN 1 END) AS pending_files,
@@ -90,6 +103,9 @@ FROM jobs WHERE tenant = :tenant AND id = :job
 
 -- name: running_jobs
 SELECT tenant, id AS job_id, kind, updated_at FROM jobs WHERE state = 'running' AND imported = 0
+
+-- name: count_running_sweeps
+SELECT count(*) AS jobs FROM jobs WHERE tenant = :tenant AND state = 'running' AND kind = 'sweep'
 
 -- name: claimed_files
 SELECT f.file_key, f.job
