@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 import pytest
 
 from loopback.sites import Reply
-from sitesweep.apps.dashboard import wording
+from sitesweep.apps.dashboard import job_wording
 from sitesweep.contracts.messages import CONTRACTS
 from sitesweep.queueing.delivery import dead_letter
 from sitesweep.storage.ledger.deployment import worker_reports
@@ -63,7 +63,7 @@ async def test_sites_are_called_slow_only_while_workers_are_at_work(rig, sites, 
 async def test_a_job_shows_its_options_and_counts_no_urls_that_were_not_asked_for(rig, sites, client):
     job = await rig.sweep(*plain_sites(sites, 1), sitemaps="none", also=["llms.txt"], labels={"team": "a"})
     text = await client.words(f"/ui/jobs/{job.job_id}")
-    assert "Collects: robots.txt only; also llms.txt; labelled team=a." in text
+    assert "Collects: robots.txt only; also llms.txt; labelled team: a." in text
     assert ("1 ok: robots.txt read" in text, "URLs found" in text) == (True, False)
     assert "not asked for" in await client.words("/")
 
@@ -148,7 +148,7 @@ async def test_the_preview_says_when_it_cuts_and_takes_a_limit_on_urls(rig, site
 async def test_a_format_that_is_not_installed_is_not_offered(rig, sites, client, monkeypatch):
     await rig.sweep(*plain_sites(sites, 1))
     assert "Parquet" in await client.page("/ui/domains")
-    monkeypatch.setattr(wording, "is_available", lambda name: name != "parquet")
+    monkeypatch.setattr(job_wording, "is_available", lambda name: name != "parquet")
     assert "Parquet" not in await client.page("/ui/domains")
 
 

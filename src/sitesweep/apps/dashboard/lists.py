@@ -7,10 +7,11 @@ import msgspec
 from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
+from sitesweep.apps.dashboard.jobs import number_or_text, page_count, rejected_file
 from sitesweep.apps.dashboard.pages import PageCall, Routes, chosen, page, redirect, with_note
 from sitesweep.apps.dashboard.wording import INTERVALS
 from sitesweep.contracts.ids import JobId
-from sitesweep.contracts.jobs import JobOptions
+from sitesweep.contracts.jobs import MAX_NAME_LENGTH, JobOptions, Naming
 from sitesweep.contracts.watches import watch_options
 from sitesweep.core.errors import Conflict, Refused
 from sitesweep.core.words import count
@@ -19,7 +20,17 @@ from sitesweep.formats.seeds.values import KEPT
 from sitesweep.service.operations import Input
 from sitesweep.service.sweeps import sweep_pending
 from sitesweep.service.watched_sites import watch_pending
-from sitesweep.sweeps.pending_lists import PREVIEW_ROWS, Preview, preview_pending, save_pending
+from sitesweep.sweeps.pending_lists import (
+    PREVIEW_ROWS,
+    Preview,
+    pending_key,
+    preview_pending,
+    rejected_rows,
+    save_pending,
+    started_job,
+)
+
+PASTED = "pasted.txt"
 
 routes = Routes()
 
@@ -31,6 +42,8 @@ class Shown(Input, kw_only=True):
     also: str = ""
     max_urls: str = ""
     every: str = "5m"
+    name: str = ""
+    pages: str = ""
     held: bool = False  # a start was asked for with other columns than were shown
     running: JobId | None = None  # the job that has this list, with other options
 
@@ -43,7 +56,8 @@ async def take_list(call: PageCall) -> Response:
             raise Refused("two-lists")
         name, file = upload.filename.replace("\\", "/").rpartition("/")[2] or "list.txt", upload.file
     elif pasted:
-        name, file = "pasted.txt", io.BytesIO(pasted.encode(errors="replace"))
+        # With its blank lines, so that a rejected row has the number of the line that it was pasted on.
+        name, file = PASTED, io.BytesIO(call.fields("domains")[-1].encode(errors="replace"))
     else:
         raise Refused("no-seeds/form")
     return redirect("/ui/lists", await save_pending(call.tenant, name, file))
@@ -61,14 +75,22 @@ async def list_page(call: PageCall, id: str, query: Shown) -> Response:
         has_kept_rows=has_kept_rows,
         columns=_columns(preview),
         chosen=query,
+        default_name=_default_name(preview),
+        is_pasted=preview.name == PASTED,
+        started=await started_job(call.tenant, id),
         rows_read=PREVIEW_ROWS,
     )
+
+
+@routes.add("GET", "/ui/lists/{id}/rejected", restricted=True)
+async def download_rejected(call: PageCall, id: str, query: Shown) -> Response:
+    return rejected_file(rejected_rows(call.tenant, await pending_key(call.tenant, id), _options(query)))
 
 
 @routes.add("POST", "/ui/lists/{id}")
 async def start_list(call: PageCall, id: str) -> Response:
     """Sweep it or watch it. Columns that were changed since the page was shown are previewed first."""
-    fields = {name: call.field(name) for name in ("column", "sitemaps", "also", "maxUrls", "every")}
+    fields = {name: call.field(name) for name in ("column", "sitemaps", "also", "maxUrls", "every", "name", "pages")}
     asked = msgspec.convert(fields | {"labels": call.fields("labels")}, Shown)
     is_as_shown = (asked.column, asked.labels) == (call.field("shown-column"), call.fields("shown-labels"))
     start, options, again = call.field("start"), _options(asked), fields | {"labels": asked.labels}
@@ -80,13 +102,17 @@ async def start_list(call: PageCall, id: str) -> Response:
         added, troubled = await watch_pending(call.client, id, watch_options(options, asked.every, None))
         note = f"Watching {count(added.added, 'more site')}."
         if known := added.changed + added.unchanged:
-            note += f" Watched already: {known:,}, of which {added.changed:,} now have new options or labels."
+            note += f" Watched already: {known:,}, of which {added.changed:,} got new options or labels."
         for file in troubled:  # the preview shows only those that a sweep would reject
             first = file.rejected_rows[0]
             note += f" {count(file.rejected, 'row')} rejected; the first is {first.position}: {first.reason}."
         return with_note(call, note, redirect("/ui/watching"))
+    options.pages = page_count(asked.pages)
+    if options.pages and options.sitemaps == "none":  # the page says that these do not go together
+        return redirect("/ui/lists", id, **again)
+    name = chosen(Naming, {"name": asked.name or call.field("default-name")}).name
     try:
-        return redirect("/ui/jobs", await sweep_pending(call.client, id, options))
+        return redirect("/ui/jobs", await sweep_pending(call.client, id, options, name))
     except Conflict as conflict:
         if conflict.code != "list-is-running":
             raise
@@ -94,12 +120,19 @@ async def start_list(call: PageCall, id: str) -> Response:
 
 
 def _options(asked: Shown) -> JobOptions:
-    most = asked.max_urls.replace(",", "")
     keywords = {"column": asked.column, "label_columns": asked.labels, "sitemaps": asked.sitemaps}
-    is_number = most.isascii() and most.isdigit() and len(most) < 20
     return chosen(
-        JobOptions, keywords | {"also": asked.also and [asked.also], "max_urls": int(most) if is_number else most}
+        JobOptions, keywords | {"also": asked.also and [asked.also], "max_urls": number_or_text(asked.max_urls)}
     )
+
+
+def _default_name(preview: Preview) -> str:
+    """Name a pasted list by its first domain. A file needs none, since its job goes by the file's."""
+    if preview.name != PASTED or not preview.seeds:
+        return ""
+    others = f" and {len(preview.seeds) - 1:,} more" if preview.is_whole else " and many more"
+    others = "" if preview.is_whole and len(preview.seeds) == 1 else others
+    return preview.seeds[0].domain[: MAX_NAME_LENGTH - len(others)] + others
 
 
 def _columns(preview: Preview) -> dict[str, str]:
