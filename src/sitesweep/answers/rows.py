@@ -165,8 +165,8 @@ class ProblemRow(Struct, gc=False):
     subject: str
     detail: str
     severity: str
-    meaning: str = ""  # a server of release 0.2 sends neither
-    fix: str = ""
+    meaning: str
+    fix: str
 
 
 class FileRow(Struct):
