@@ -15,7 +15,7 @@ from bench.collecting import data_of, sweep
 from bench.made_up import DOMAINS, made_up_sweep
 from bench.measure import ROUNDS, SITESWEEP, Running, print_table, seed_file
 from sitesweep.backends.wiring import open_services, run_loop
-from sitesweep.contracts.jobs import Listing
+from sitesweep.contracts.jobs import JobOptions, Listing
 from sitesweep.contracts.records import Fetch, Record
 from sitesweep.contracts.sources import Source
 from sitesweep.contracts.watches import WatchOptions
@@ -26,6 +26,7 @@ from sitesweep.storage.ledger.sources import SourceRow
 from sitesweep.storage.ledger.watch_list import EventRow, PollEnd
 from sitesweep.storage.ledger.webhooks import NEVER, Hook
 from sitesweep.storage.tenant import Tenant
+from sitesweep.sweeps.jobs import Caller, new_request
 
 ONE_WATCHED_IN = 10
 POLLS, URLS_A_POLL = 3, 4  # of each healthy site
@@ -77,6 +78,16 @@ async def _fill(data: Path) -> str:
         return newest[0].job_id
 
 
+async def _follow_up(data: Path, job_id: str) -> str:
+    """Enter an empty follow-up, so that there is a family to count."""
+    async with open_services(Settings(data=str(data))) as services:
+        tenant = services.tenant("default")
+        request = new_request(tenant, Caller("bench"), JobOptions())
+        request.follows = job_id
+        await tenant.jobs.create_sweep(request)
+        return request.job_id
+
+
 def dashboard(folder: Path) -> None:
     seeds = seed_file(folder / "real.txt", ["s1.sites.test", "deep.sites.test"])
     sweep(seeds, 0)
@@ -85,6 +96,7 @@ def dashboard(folder: Path) -> None:
     pages = {
         "Jobs": "/",
         "A job": f"/ui/jobs/{job}",
+        "A follow-up of it": f"/ui/jobs/{run_loop(_follow_up(data_of(seeds, 0), job))}",
         "Domains": "/ui/domains",
         "Domains: a name that none has": "/ui/domains?search=nowhere",
         "Domains: a job's failures of one reason": f"/ui/domains?job={job}&outcome=failed&reason=timeout",

@@ -42,6 +42,7 @@ async def fill(sites, data):
             job = await rig.sweep(
                 "site,sector", f"{domain},news", f"{down},shop", "not a domain,shop", label_columns=["sector"]
             )
+        await rig.finish((await rig.client.sweep_again(job.job_id, "failed")).job_id)
         await Receiver(sites).add_to(rig)
         await publish(rig, [new_url("story", domain, title="A story")], domain)
         await rig.client.watch([Listing(down)], WatchOptions())

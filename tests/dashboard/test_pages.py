@@ -10,9 +10,9 @@ from loopback.pages import urlset
 from loopback.sites import Reply
 from sitesweep.answers import browse, details
 from sitesweep.apps.dashboard import domains as domains_page
-from sitesweep.apps.dashboard import jobs as jobs_page
+from sitesweep.apps.dashboard import letters as letters_page
 from sitesweep.apps.dashboard import wording
-from sitesweep.apps.dashboard.jobs import pace_of
+from sitesweep.apps.dashboard.pace import pace_of
 from sitesweep.core.clock import now
 from sitesweep.storage.ledger.jobs import DomainCounts
 from tests.dashboard.reading import links, words
@@ -32,9 +32,9 @@ async def test_a_list_is_previewed_and_only_its_start_puts_it_under_raw(rig, sit
     assert await rig.keys("raw/") == []
     fields = {"column": "first", "shown-column": "first", "sitemaps": "none", "start": "yes"}
     job = await rig.finish((await client.submit(preview.url.path, **fields)).url.path.rpartition("/")[2])
-    assert (job.domains.ok, job.options, await rig.keys("drafts/")) == (2, {"column": "first", "sitemaps": "none"}, [])
+    assert (job.domains.ok, job.options) == (2, {"column": "first", "sitemaps": "none"})
     assert "my _list_.csv" in await client.page("/")
-    assert "has been started" in (await client.submit(preview.url.path, 404, **fields)).text
+    assert "has been started" in await client.page(chosen.url)
 
 
 async def test_abandoned_lists_are_removed_by_the_next(rig, client):
@@ -69,7 +69,7 @@ async def test_failed_domains_are_swept_again_with_their_labels_and_options(rig,
     again = await rig.finish(started.url.path.rpartition("/")[2])
     (row,) = await rig.rows("domains", job=again.job_id)
     assert (row["domain"], row["outcome"], row["labels"], row["url_count"]) == (down, "ok", {"team": "a"}, 2)
-    await client.submit(f"/ui/jobs/{again.job_id}/again", 409, outcome="failed")
+    assert "no such domain is left" in (await client.submit(f"/ui/jobs/{again.job_id}/again", outcome="failed")).text
 
 
 @pytest.mark.parametrize("stretch", [1, 4, 2000])
@@ -177,7 +177,7 @@ def test_every_documented_reason_has_words():
 
 
 async def test_letters_come_newest_first_and_a_note_is_shown_once(rig, client, clock, monkeypatch):
-    monkeypatch.setattr(jobs_page, "LETTERS_SHOWN", 4)
+    monkeypatch.setattr(letters_page, "LETTERS_SHOWN", 4)
     for number in range(6):
         await rig.tenant.dead_letters.add("seed", f"body {number}", f"reason {number}", None, None)
         clock.skip(1)

@@ -27,6 +27,7 @@ class Tour:
         self.sweep_twice()
         self.read_a_domain()
         self.download_audits()
+        self.follow_up()
         self.watch()
         self.sign_out()
 
@@ -108,6 +109,16 @@ class Tour:
             self.press("Prepare the audit")
             assert named(self.download("Download audit.html")) == wanted
             self.tab.goto(self.job_page)
+
+    def follow_up(self):
+        tab = self.tab
+        self.press("Sweep the failed ones again")
+        expect(tab.get_by_role("heading", level=1)).to_have_text("sites.csv, the failed ones again done, none reached")
+        expect(tab.locator("#family")).to_contain_text("3 domains: 2 ok, 1 failed")
+        tab.get_by_label("Table").select_option("Domains")
+        self.press("Export")
+        rows = self.download("Download domains.csv").splitlines()[1:]
+        assert [row.split(",")[0] for row in rows] == [self.paper, self.shop, self.down]
 
     def watch(self):
         tab, receiver = self.tab, Receiver(self.sites)

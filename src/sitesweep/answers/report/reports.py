@@ -10,7 +10,9 @@ from copy import deepcopy
 
 from msgspec import structs
 
+from sitesweep.answers.families import own_standing, part_swept_by
 from sitesweep.answers.jobs import find_job, is_pruned, sweep_id
+from sitesweep.answers.notes import missing_from, missing_notices
 from sitesweep.answers.report.counting import Counted, Wanted, budget_for, count, stamp_of
 from sitesweep.answers.report.groups import OTHERS
 from sitesweep.answers.report.tallies import MAX_BREAKDOWNS, breakdown_of, every_tally
@@ -110,7 +112,9 @@ async def make_report(tenant: Tenant, query: ReportQuery) -> Report:
 async def report_in_steps(tenant: Tenant, query: ReportQuery, seconds: float) -> Counted[Report]:
     """Count for about this long. A longer count goes on with the next call."""
     job = await find_job(tenant, query.job) if query.job else None
-    notes: list[Notice] = []
+    notes = missing_notices(missing_from(own_standing(job, is_pruned=False))) if job else []
+    if job and part_swept_by(job):
+        notes.append(notice("part-of-list/report"))
     query = structs.replace(query, job=job.job_id if job else None)
     if job and await is_pruned(tenant, job.job_id):
         try:
@@ -119,7 +123,7 @@ async def report_in_steps(tenant: Tenant, query: ReportQuery, seconds: float) ->
             notes.append(notice("job-partly-pruned", cause=str(lack)))
         else:
             check_breakdowns([report])
-            add_notes(report, notice("job-pruned/report"), *await _caveats_of_one(tenant, report))
+            add_notes(report, *notes, notice("job-pruned/report"), *await _caveats_of_one(tenant, report))
             return Counted(report, None)
     await sweep_id(tenant, query.job)
     counters = await tenant.visits.counters()

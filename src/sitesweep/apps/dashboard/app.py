@@ -9,7 +9,19 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sitesweep.apps.api import Authenticator, create_api, no_such_route
-from sitesweep.apps.dashboard import crawlers, domains, feed, jobs, labels, lists, sessions, watching, webhooks
+from sitesweep.apps.dashboard import (
+    crawlers,
+    domains,
+    exports,
+    feed,
+    jobs,
+    labels,
+    letters,
+    lists,
+    sessions,
+    watching,
+    webhooks,
+)
 from sitesweep.apps.dashboard.pages import PageCall, PageRoute, Routes, asset, error_page, page, sign_in_page
 from sitesweep.apps.dashboard.sessions import SignIns, checked_form
 from sitesweep.apps.http import SAFE_HEADERS, failure_of, trace_of
@@ -24,7 +36,7 @@ _POLICY = (
 )
 _HEADERS = SAFE_HEADERS | {"Referrer-Policy": "no-referrer"}
 
-_MODULES = (jobs, lists, domains, crawlers, watching, feed, webhooks, labels, sessions)
+_MODULES = (jobs, exports, letters, lists, domains, crawlers, watching, feed, webhooks, labels, sessions)
 
 routes = Routes(route for module in _MODULES for route in module.routes)
 

@@ -21,7 +21,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from sitesweep.answers.report.text import CHART_STYLE
 from sitesweep.answers.workers import workers_of
 from sitesweep.apps.api import caller_name
-from sitesweep.apps.dashboard import wording
+from sitesweep.apps.dashboard import job_wording, wording
 from sitesweep.apps.http import Failure, read_query, refuse_query
 from sitesweep.contracts.choices import from_keywords
 from sitesweep.contracts.ids import JobId, from_ms
@@ -212,6 +212,7 @@ def _templates() -> "Environment":
         "suggest": suggest,
         "once": lambda: secrets.token_hex(16),
         "wording": wording,
+        "job_wording": job_wording,
         "version": __version__,
         "edition": edition,
     }
