@@ -1,77 +1,191 @@
-"""The feed and the watched sites, without a script."""
+"""The list of sources and the page of one, without a script."""
 
-import io
 import re
+from html import unescape
 
 import pytest
 
-from loopback.pages import urlset
+from loopback.pages import index, rss, urlset
 from loopback.sites import Reply
 from sitesweep.apps.dashboard import watching
-from sitesweep.contracts.jobs import Listing
-from sitesweep.contracts.watches import WatchOptions
-from sitesweep.watching import overview
+from sitesweep.watching import source_files, source_search
+from sitesweep.watching.watch_list import stop_sources
 from tests.dashboard.reading import links, section, words
-from tests.rig import page_urls, plain_site, plain_sites
-from tests.watch.conftest import site  # noqa: F401
-from tests.watch.watching import DAY, HOST
+from tests.dashboard.sources import DAY_MS, polled, send, table, watch
+from tests.watch.conftest import host, site  # noqa: F401
+from tests.watch.watching import DAY, HOUR
 
 
 @pytest.fixture(params=[(2, 0), (5000, 60)], ids=["in short steps", "at once"])
 def short_pages(request, monkeypatch):
     stretch, seconds = request.param
-    monkeypatch.setattr(overview, "WATCHES_AT_ONCE", stretch)
-    for name, value in {"SECONDS": seconds, "EVENTS_SHOWN": 3, "SITES_SHOWN": 3}.items():
-        monkeypatch.setattr(watching, name, value)
+    monkeypatch.setattr(source_search, "SOURCES_AT_ONCE", stretch)
+    monkeypatch.setattr(source_search, "FEW_DOMAINS", stretch)
+    monkeypatch.setattr(watching, "SECONDS", seconds)
+    monkeypatch.setattr(watching, "SOURCES_SHOWN", 3)
 
 
-async def on_all_pages(client, path, part, pattern, onward):
-    found = []
+async def listed(client, query=""):
+    names, path = [], f"/ui/watching?{query}"
     while path:
-        text = section(await client.page(path), part)
-        found += re.findall(pattern, text)
-        path = links(text).get(onward)
-    return found
-
-
-async def test_watching_a_list_tells_of_rows_that_only_a_watch_rejects(rig):
-    list_id = await rig.client.save_pending("list.txt", io.BytesIO(b"a.test/sport\na.test/*/x\n"))
-    added, (file,) = await rig.client.watch_pending(list_id, WatchOptions())
-    assert (added.added, [row.position for row in file.rejected_rows]) == (1, ["line 2"])
-
-
-async def test_the_unhealthy_sites_come_first_and_each_once(rig, sites, client, site, short_pages):  # noqa: F811
-    healthy = plain_sites(sites, 5, "a")
-    failing = [sites.add(f"z{number}.web.test", {"*": Reply(status=503)}) for number in range(4)]
-    empty = [sites.add("m.web.test", {"/robots.txt": "User-agent: *\nAllow: /"})]
-    await rig.client.watch([Listing(domain) for domain in healthy + failing + empty], WatchOptions())
-    for _ in range(3):
-        await site.poll(DAY)
-    for query, wanted in {"": failing + empty + healthy, "state=healthy": healthy, "search=z": failing}.items():
-        assert await on_all_pages(client, f"/ui/watching?{query}", "sites", r'id="site-(.*?)"', "More sites") == wanted
-    assert "Watching 10 sites" in (text := await client.words("/ui/watching"))
-    assert "4 failing 1 empty 5 healthy" in text
-
-
-async def test_a_sites_activity_counts_each_days_new_urls(client, site, clock):  # noqa: F811
-    clock.skip(DAY * 1.5 - clock.unix_time() % DAY)
-    await site.start(plain_site(HOST))
-    for days, urls in ((1, 5), (2, 9)):
-        site.pages["/map.xml"] = urlset(page_urls(HOST, urls))
-        await site.poll(days * DAY)
-    for path in ("/ui/watching", f"/ui/domains/{site.domain}"):
         page = await client.page(path)
-        assert f'the oldest first: {"0, " * 11}2, 0, 4"' in page
-        assert "6 new URLs found in 14 days" in words(page)
-    assert "is no longer watched" in (await client.press("Stop watching", page)).text
-    assert "Nothing is watched" in await client.page("/ui/watching")
+        names += map(unescape, re.findall(r'id="source-(.*?)"', page))
+        path = links(page).get("Next")
+    return names
 
 
-async def test_a_watched_sites_page_leads_to_the_changes_of_its_sweeps(rig, client, site, clock):  # noqa: F811
-    for rules in ("", "User-agent: GPTBot\nDisallow: /"):
-        await rig.visit({"/robots.txt": rules}, host=HOST)
-    clock.skip(60)
-    await site.start({}, sitemaps="none")
-    page = await client.page(f"/ui/domains/{site.domain}")
-    assert "Its URLs are not watched" in page
-    assert "allowed → blocked GPTBot" in await client.words(links(page)["See what had changed in its last sweep"])
+async def test_the_unhealthy_sources_come_first_and_each_once(rig, client, short_pages):
+    states = {
+        "failing": ["x.test", "x.test/a", "y.test", "z.test"],
+        "late": ["k.test", "l.test/a", "l.test/b"],
+        "empty": ["m.test"],
+        "unknown": ["n.test"],
+        "healthy": ["a.test", "a.test/news", "a.test/sport", "a.test.test", "b.test"],
+    }
+    for state, names in states.items():
+        await watch(rig, *names)
+        for domain in {name.partition("/")[0] for name in names if state != "unknown"}:
+            await polled(rig, domain, state.replace("late", "healthy"), due_in=-DAY_MS if state == "late" else DAY_MS)
+    await watch(rig, "gone.test")
+    await stop_sources(rig.tenant, ["gone.test"])
+    assert await listed(client) == [name for names in states.values() for name in names]
+    for state, names in (states | {"stopped": ["gone.test"], "stale": []}).items():
+        assert await listed(client, f"state={state}") == names
+    text = await client.words("/ui/watching")
+    assert "Watching 14 sources" in text and "4 failing 3 late 1 empty 1 not read yet 5 healthy" in text
+    assert "should have been read over a minute ago" in text
+
+    await polled(rig, "b.test", "healthy", watch_reason="dead-letter")
+    assert await listed(client, "state=failing") == ["b.test", *states["failing"]]
+    assert await listed(client, "state=healthy") == states["healthy"][:-1]
+
+
+async def test_sources_are_found_by_a_part_a_url_or_a_label(rig, client, short_pages):
+    await watch(rig, "big.test/Sport", "www.shop.test/100%25", labels=[("desk", "Sport"), ("desk", "a=b")])
+    await watch(rig, "big.test", "münchen.test", "big.test/grün", "c.test", "d.test", labels=[("desk", "Sports")])
+    for query, names in {
+        "search=/sport": ["big.test/Sport"],
+        "search=https://www.big.test/sport/?utm_source=x": ["big.test/Sport"],
+        "search=MÜN": ["xn--mnchen-3ya.test"],
+        "search=https://münchen.test/": ["xn--mnchen-3ya.test"],
+        "search=grün": ["big.test/gr%C3%BCn"],
+        "search=_": [],
+        "label=desk=Sport": ["big.test/Sport", "www.shop.test/100%25"],
+        "label=desk=a=b&search=shop&label=": ["www.shop.test/100%25"],
+        "label=desk=none": [],
+    }.items():
+        assert await listed(client, query) == names, query
+
+
+async def test_a_row_has_its_pace_and_shows_no_count_that_is_unknown(rig, client):
+    await watch(rig, "a.test", every=3600, labels=[("desk", "<b>")], exclude=["/tags/*"])
+    await watch(rig, "b.test", "c.test", every=86_400)
+    await polled(rig, "a.test", "healthy")
+    await polled(rig, "b.test", "failing", "dns-not-found")
+    assert table(await client.page("/ui/watching"), "sources") == [
+        ["b.test The whole site", "failing The name does not exist", "Every 1 day", "unknown"],
+        ["c.test The whole site", "not read yet", "Every 1 day", "unknown"],
+        ["a.test The whole site desk: <b> Never /tags/*", "healthy", "Every 1 hour to 1 day", "0"],
+    ]
+
+
+async def test_no_link_or_filter_undoes_stop_updating(rig, client):
+    await watch(rig, "a.test", labels=[("desk", "news")])
+    live = await client.page("/ui/watching?search=a&state=unknown&label=desk=news")
+    paused = await client.page(links(live)["Stop updating"])
+    filtered = await send(client, paused, "Filter", search="a.t")
+    assert dict(filtered.url.params) == {"paused": "true", "search": "a.t", "state": "unknown", "label": "desk=news"}
+    assert "data-refresh" in live and "data-refresh" not in filtered.text
+    for name in ("Clear", "1 not read yet", "desk: news", "a.test"):
+        assert "data-refresh" not in await client.page(links(paused)[name]), name
+    assert await client.page(links(paused)["Go on updating"]) == live
+
+
+async def test_a_reader_sees_sources_and_no_way_to_change_them(rig, signed_in):
+    await watch(rig, "a.test")
+    reader = await signed_in(read_only=True)
+    for path in ("/ui/watching", "/ui/source?name=a.test"):
+        text = await reader.words(path)
+        assert "a.test" in text and not re.search("Change|Stop watching|Add sources", text)
+    await reader.page("/ui/sources/change?source=a.test", 403)
+    await (await signed_in("acme")).page("/ui/source?name=a.test", 404)
+
+
+async def test_a_sources_page_has_its_files_pace_coverage_and_stories(client, host, clock):  # noqa: F811
+    clock.skip(DAY * 1.25 - clock.unix_time() % DAY)
+    host.publish("sport/old", "/map")
+    host.publish("news/old", "/map", "/feed.xml")
+    await host.watch("sport/", "feed.xml", exclude=["*/live"])
+    sport, feed = (f"/ui/source?name={host.site.domain}/{path}" for path in ("sport", "feed.xml"))
+    page = await client.page(sport)
+    assert "healthy A section of its site" in words(page)
+    assert "Files are read Every 1 hour robots.txt At least every 1 hour" in words(section(page, "pace"))
+    assert "Never URLs like */live" in words(section(page, "pace"))
+    assert [host.site.url("map"), "Sitemap", "2", "1 hour"] in [row[:4] for row in table(page, "files")]
+    stories = words(section(page, "stories"))
+    assert "No new story has been found" in stories and "sport/old" in stories and "news/old" not in stories
+
+    host.publish("sport/new", "/map")
+    host.publish("news/new", "/map", "/feed.xml")
+    await host.site.poll(DAY)
+    page = await client.page(feed)
+    assert [row[:3] for row in table(page, "files")] == [[host.site.url("feed.xml"), "RSS feed", "2"]]
+    coverage = words(section(page, "coverage"))
+    assert re.search(r"each day \w+ \d+ \w+ 0 \w+ \d+ \w+, so far 1 In all New URLs 1, or 1 a day", coverage)
+    assert "With a title 100.0% Found after 24 h 0 min" in coverage and "Gaps None found" in coverage
+    assert re.findall(r"test:\d+/(\w+/\w+)<", section(page, "stories")) == ["news/new"]
+    assert "sport/new" in section(await client.page(sport), "stories")
+
+
+async def test_a_sources_gaps_are_listed(client, host):  # noqa: F811
+    def serve(numbers):
+        host.site.pages["/feed.xml"] = rss([(host.site.url(f"s/{n}"), host.site.ago(n % 10), "T") for n in numbers])
+
+    serve(range(6))
+    await host.watch("feed.xml")
+    host.site.clock.skip(HOUR)
+    serve(range(20, 26))
+    await host.site.run_for(3 * HOUR)
+    page = await client.page(f"/ui/source?name={host.site.domain}/feed.xml")
+    assert "Gaps 1" in words(section(page, "coverage"))
+    assert "Stories may be missing" in section(page, "gaps")
+
+
+async def test_a_large_sites_page_reads_only_its_busy_files(client, site, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(source_files, "GLANCED_URLS", 0)
+    files = {f"/{number}.xml": urlset([(site.url(f"p{number}"), "2020-01-01")]) for number in range(60)}
+    await site.start({"/robots.txt": "Sitemap: /map", "/map": index(list(files))} | files)
+    page = await client.page(f"/ui/source?name={site.domain}")
+    more = int(re.search(r"And (\d+) more files", page)[1])
+    assert more > 50 and more + len(table(page, "files")) == 61
+    assert "<li>" not in section(page, "stories")
+
+
+async def test_what_was_not_read_is_unknown_and_the_page_says_why(rig, client, host):  # noqa: F811
+    await watch(rig, "waiting.test")
+    text = await client.words("/ui/source?name=https://waiting.test/")
+    assert "not read yet" in text and "Unknown. No list of its URLs has been read" in text
+    await stop_sources(rig.tenant, ["waiting.test"])
+
+    host.publish("story", "/map")
+    host.site.pages["/nothing/"] = host.site.pages["/"]
+    await host.watch("nothing/")
+    assert "its site lists no URL beneath it" in await client.words(f"/ui/source?name={host.site.domain}/nothing")
+    assert "its host has" in await client.words(f"/ui/source?name={host.site.domain}/other", 404)
+    await client.page("/ui/source?name=not a name", 422)
+
+    host.site.pages["/map"] = Reply(status=500)
+    await host.watch("")
+    await host.site.run_for(2 * HOUR)
+    page = await client.page(f"/ui/source?name={host.site.domain}")
+    assert "failing" in words(page) and "The server reported an error. New stories may be missed" in words(page)
+    assert table(page, "files")[0][1:3] == ["Unknown", "unknown"]
+
+    await rig.tenant.store.delete([key for key in await rig.keys() if key.endswith("state.json")])
+    assert "Its files are unknown" in await client.words(f"/ui/source?name={host.site.domain}")
+
+
+async def test_a_watch_of_robots_alone_claims_no_coverage(client, site):  # noqa: F811
+    await site.start({"/robots.txt": ""}, sitemaps="none")
+    assert "Its URLs are not watched" in await client.page(f"/ui/source?name={site.domain}")
+    assert table(await client.page("/ui/watching"), "sources")[0][-1] == "not watched"

@@ -4,7 +4,7 @@ import hashlib
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from sitesweep.contracts.choices import Duration, seconds_of
 from sitesweep.contracts.jobs import JobOptions
@@ -33,6 +33,19 @@ class WatchOptions(Shape, kw_only=True):
     def longest_robots_wait(self) -> float:
         """RFC 9309 lets no copy of robots.txt serve for over a day."""
         return min(self.robots_every or self.max_every, DAY)
+
+    def paced(
+        self, every: Duration | None, max_every: Duration | None = None, robots_every: Duration | None = None
+    ) -> "WatchOptions":
+        """Change some bounds. One that is not given stays, unless it has to give way. Raises `BadOption`."""
+        given = watch_options(self.options, every, max_every, robots_every)
+        shortest = self.every if every is None else given.every
+        longest = max(self.max_every, shortest) if max_every is None else given.max_every
+        shortest = min(shortest, longest)
+        for_robots = self.robots_every if robots_every is None else given.robots_every
+        if robots_every is None and self.options.sitemaps == "none" and self.robots_every == self.every:
+            for_robots = shortest  # it has followed `every` so far
+        return structs.replace(self, every=shortest, max_every=longest, robots_every=for_robots)
 
 
 def watch_options(

@@ -17,7 +17,8 @@ from sitesweep.service.asking import asking
 from sitesweep.service.inspections import SERVER_SECONDS
 from sitesweep.service.operations import Client, Input, LocalClient, operation
 from sitesweep.service.sources import Every, Patterns, patterns_of
-from sitesweep.watching.preview import TriedFile, TriedStory, try_source
+from sitesweep.watching.preview import try_source
+from sitesweep.watching.source_files import TriedFile, TriedStory
 
 MOST_FILES = 1000  # in an answer
 

@@ -12,7 +12,7 @@ from sitesweep.contracts.exports import Name
 from sitesweep.contracts.ids import PRINTABLE, Line
 from sitesweep.contracts.jobs import Label, Pattern
 from sitesweep.contracts.sources import Source, domain_of, source_named
-from sitesweep.contracts.watches import MOST_AT_ONCE, Health, WatchOptions, watch_options
+from sitesweep.contracts.watches import MOST_AT_ONCE, Health, WatchOptions
 from sitesweep.core.batches import batched, grouped
 from sitesweep.core.errors import BadOption, NotFound, Refused
 from sitesweep.core.settings import variable
@@ -33,7 +33,7 @@ from sitesweep.service.operations import (
     page_of,
     split_labels,
 )
-from sitesweep.storage.ledger.sources import SourceFilter
+from sitesweep.storage.ledger.sources import SourceFilter, SourceRow
 from sitesweep.watching import watch_list
 
 MOST_NAMED = 20  # of a host's sources, beside a row that matches none
@@ -56,6 +56,8 @@ class Edit(Input, kw_only=True):
     include: Patterns | None = None  # in place of those that it has
     exclude: Patterns | None = None
     labels: LabelValues = {}  # in place of its values of these names; an empty list removes a label
+    add_include: Patterns = []  # beside those that it has
+    add_exclude: Patterns = []
 
 
 class SourceEdit(Edit, kw_only=True):
@@ -113,13 +115,7 @@ async def list_sources(
 @operation("GET", "/source")
 async def get_source(client: LocalClient, name: Name) -> SourceView:
     """One source, by its name or its URL."""
-    found = await find_sources(client, [name])
-    for each in found.names:
-        for row in await client.tenant.sources.chosen(SourceFilter([domain_of(each)], name=each)):
-            return source_view(row)
-    if found.unmatched and (others := found.unmatched[0].others()):
-        raise NotFound("not-watched/source-of-host", source=source_named(name).name, others=others)
-    raise NotFound("not-watched/source", source=source_named(name).name)
+    return source_view(await find_source(client, name))
 
 
 @operation("GET", "/source-counts")
@@ -131,8 +127,7 @@ async def count_sources(client: LocalClient) -> SourceCounts:
 @operation("POST", "/sources/change")
 async def change_sources(client: LocalClient, body: SourceEdit) -> Edited:
     """Change the pace, patterns or labels of watched sources. A bare host names only the source of the whole site."""
-    asked = _paced(WatchOptions(), body)
-    check_pace(client, None if body.every is body.max_every is None else asked.every, asked.robots_every)
+    check_new_pace(client, body)
     return await _change(client, body)
 
 
@@ -165,6 +160,21 @@ async def change(client: Client, rows: Iterable[str], edit: Edit) -> Edited:
         total.unchanged += done.unchanged
         total.unmatched += done.unmatched
     return total
+
+
+async def find_source(client: LocalClient, name: str, *, or_stopped: bool = False) -> SourceRow:
+    """Give the source that a name or a URL means, in the state that is shown. Raises `NotFound`."""
+    sources, own = client.tenant.sources, source_named(name).name
+    for is_stopped in (False, True) if or_stopped else (False,):
+        for row in await sources.chosen(SourceFilter([domain_of(name)], name=name, is_stopped=is_stopped)):
+            return row
+    found = await find_sources(client, [name])
+    for each in found.names:
+        for row in await sources.chosen(SourceFilter([domain_of(each)], name=each)):
+            return row
+    if found.unmatched and (others := found.unmatched[0].others()):
+        raise NotFound("not-watched/source-of-host", source=own, others=others)
+    raise NotFound("not-watched/source", source=own)
 
 
 async def find_sources(client: LocalClient, rows: Sequence[str], *, hosts_mean_all: bool = False) -> Found:
@@ -212,38 +222,42 @@ def check_pace(client: LocalClient, every: float | None, robots_every: float | N
             )
 
 
-async def _change(client: LocalClient, edit: SourceEdit) -> Edited:
-    if edit == SourceEdit(sources=edit.sources):
+def check_new_pace(client: LocalClient, edit: Edit) -> None:
+    """Refuse a change to a wait that is shorter than a server takes."""
+    asked = _paced(WatchOptions(), edit)
+    shortest = asked.every if edit.every is not None else None if edit.max_every is None else asked.max_every
+    check_pace(client, shortest, asked.robots_every)
+
+
+def check_edit(edit: Edit) -> None:
+    """Refuse a change that is empty or has a bad value, even if no source would be found."""
+    if Edit(**{name: getattr(edit, name) for name in Edit.__struct_fields__}) == Edit():
         raise BadOption("nothing-to-change")
-    _paced(WatchOptions(), edit)  # a bad value is refused even if no source is found
-    for option, patterns in (("include", edit.include), ("exclude", edit.exclude)):
-        patterns_of(option, patterns or ())
+    _edited(edit, Source(domain=""))
+
+
+async def _change(client: LocalClient, edit: SourceEdit) -> Edited:
+    check_edit(edit)
     found = await find_sources(client, edit.sources)
     done = await watch_list.edit_sources(client.tenant, found.names, partial(_edited, edit))
     return Edited(sorted(done.changed), sorted(done.unchanged), found.unmatched)
 
 
-def _edited(edit: SourceEdit, source: Source) -> Source:
+def _edited(edit: Edit, source: Source) -> Source:
     kept = [label for label in source.labels if label[0] not in edit.labels]
+    include = source.include if edit.include is None else edit.include
+    exclude = source.exclude if edit.exclude is None else edit.exclude
     return structs.replace(
         source,
         labels=sorted({*kept, *labels_in(edit.labels)}),
-        include=source.include if edit.include is None else list(dict.fromkeys(edit.include)),
-        exclude=source.exclude if edit.exclude is None else list(dict.fromkeys(edit.exclude)),
+        include=patterns_of("include", [*include, *edit.add_include]),
+        exclude=patterns_of("exclude", [*exclude, *edit.add_exclude]),
         options=_paced(source.options, edit),
     )
 
 
-def _paced(old: WatchOptions, edit: SourceEdit) -> WatchOptions:
-    """A bound that is not given stays, unless it has to give way to the one that is."""
-    given = watch_options(old.options, edit.every, edit.max_every, edit.robots_every)
-    every = old.every if edit.every is None else given.every
-    longest = max(old.max_every, every) if edit.max_every is None else given.max_every
-    every = min(every, longest)
-    robots_every = old.robots_every if edit.robots_every is None else given.robots_every
-    if edit.robots_every is None and old.options.sitemaps == "none" and old.robots_every == old.every:
-        robots_every = every  # it has followed `every` so far
-    return structs.replace(old, every=every, max_every=longest, robots_every=robots_every)
+def _paced(old: WatchOptions, edit: Edit) -> WatchOptions:
+    return old.paced(edit.every, edit.max_every, edit.robots_every)
 
 
 def _twin(domain: str) -> str:

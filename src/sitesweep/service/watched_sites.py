@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct, field, structs
 
-from sitesweep.answers.views import TroubledFile, WatchView, domain_named, watch_of, watch_view
+from sitesweep.answers.views import WatchView, domain_named, watch_of, watch_view
 from sitesweep.contracts.choices import typed_domain
 from sitesweep.contracts.exports import Name
 from sitesweep.contracts.ids import PRINTABLE, Line
@@ -18,7 +18,7 @@ from sitesweep.core.batches import batched
 from sitesweep.core.errors import BadOption, NotFound, Refused, TooLarge
 from sitesweep.core.settings import Settings
 from sitesweep.formats.seeds.cells import own_sitemap, sitemap_url
-from sitesweep.service.inputs import WatchList, read_watch_list
+from sitesweep.service.inputs import WatchList
 from sitesweep.service.operations import (
     Client,
     Cursor,
@@ -47,12 +47,9 @@ from sitesweep.service.sources import (
     stop_sources,
 )
 from sitesweep.storage.ledger.watch_list import WatchFilter
-from sitesweep.sweeps import pending_lists
-from sitesweep.sweeps.uploads import SeedInput
 from sitesweep.watching import watch_list
 
 BATCH_ITEMS = 5000  # labels, files and patterns; more than these end a batch early, which bounds a request's size
-MOST_IN_A_PENDING_LIST = 100_000
 
 
 class WatchedDomain(Input, kw_only=True):
@@ -213,7 +210,7 @@ def own_list_id(settings: Settings, listed: WatchList) -> str:
 
 async def watch(client: Client, listed: WatchList, options: WatchOptions, how: Adding) -> Added:
     """Add a list of any length, a batch at a time. A sync then stops the sources that it lacks."""
-    sources = _completed(listed, options, how)
+    sources = completed(listed, options, how)
     changes = Changes()
     if how.sync:
         async for each in list_sources.items(client, limit=MOST_AT_ONCE, label=label_pairs(options.options.labels)):
@@ -224,7 +221,7 @@ async def watch(client: Client, listed: WatchList, options: WatchOptions, how: A
     # What a row lacks is taken from its source only if all was understood that the list says of its host.
     exact = {each.domain for each in sources if (how.exact or how.sync) and not listed.is_in_doubt(each.domain)}
     for is_exact in (True, False):
-        for batch in _batches(each for each in sources if (each.domain in exact) == is_exact):
+        for batch in source_batches(each for each in sources if (each.domain in exact) == is_exact):
             added, changed = await _add(client, batch, how._replace(exact=is_exact))
             changes.added += added
             changes.changed += changed
@@ -248,22 +245,7 @@ async def unwatch(client: Client, rows: Iterable[str]) -> Unwatched:
     return Unwatched(sorted(total.removed), sorted(total.sources), total.unmatched)
 
 
-async def watch_pending(client: LocalClient, list_id: str, options: WatchOptions) -> tuple[Added, list[TroubledFile]]:
-    """Watch a list that was given to the dashboard. Also gives its rejected rows."""
-    async with pending_lists.opened(client.tenant, list_id) as (key, file):
-        name = key.rpartition("/")[2]
-        listed = await read_watch_list(
-            client, [SeedInput(name, [name], file=file)], options.options, MOST_IN_A_PENDING_LIST
-        )
-    if not listed.sources:
-        causes = [each.notice for each in listed.troubled_files if each.notice]
-        raise Refused.of(causes[0]) if causes else Refused("no-seeds/list")
-    added = await watch(client, listed, options, Adding())
-    await client.tenant.store.delete([key])
-    return added, listed.troubled_files
-
-
-def _completed(listed: WatchList, options: WatchOptions, how: Adding) -> list[Source]:
+def completed(listed: WatchList, options: WatchOptions, how: Adding) -> list[Source]:
     """Give each source the command's options, labels and patterns. All is checked here, before any is added."""
     # What says how to read seeds, or whom to label, is no option of a watch: another list would seem to change it.
     own = structs.replace(options, options=structs.replace(options.options, column=None, label_columns=[], labels={}))
@@ -306,7 +288,7 @@ async def _add(client: Client, batch: Sequence[Source], how: Adding) -> tuple[li
     return named.added, named.changed
 
 
-def _batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
+def source_batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
     batch, items = list[Source](), 0
     for each in sources:
         batch.append(each)

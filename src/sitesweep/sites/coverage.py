@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, date, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -42,6 +42,15 @@ def stories_per_day(coverage: Coverage, added_at: float, now: float) -> float | 
     began_at = added_at or min(coverage.days, default=now / DAY) * DAY  # release 0.2 kept no such time
     seconds = now - max(began_at, (now // DAY - 6) * DAY)
     return round(figures_of(coverage, now).new_urls_7d * DAY / seconds, 1) if seconds >= 3600 else None
+
+
+def stories_by_day(coverage: Coverage, added_at: float, now: float) -> dict[date, int]:
+    """Give the new URLs of each of those seven days, the oldest first. A day before the source was added is unknown."""
+    today = int(now // DAY)
+    known = (number for number in range(today - 6, today + 1) if number >= added_at // DAY or number in coverage.days)
+    return {
+        datetime.fromtimestamp(number * DAY, UTC).date(): coverage.days.get(number, Day()).stories for number in known
+    }
 
 
 def note_event(coverage: Coverage, event: Event, now: float) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -17,6 +18,8 @@ from sitesweep.storage.ledger.sources import SourceRow
 from sitesweep.storage.tenant import Tenant
 from sitesweep.watching.sources import site_options
 
+Effect = Literal["new", "changed", "restarted", "stopped", "same"]
+
 
 class ListChange(Struct):
     """The names of the sources that were given."""
@@ -24,6 +27,21 @@ class ListChange(Struct):
     added: list[str] = []
     changed: list[str] = []  # in their options, labels, patterns or files
     unchanged: list[str] = []
+
+
+class Merging(NamedTuple):
+    """What a list may do to the sources that it names again, beyond what their rows say."""
+
+    sets_pace: bool = False
+    restarts: bool = False
+
+
+class Merged(NamedTuple):
+    """What a list does to one source."""
+
+    effect: Effect  # "stopped" stays so
+    source: Source  # as it is afterwards
+    before: SourceRow | None
 
 
 async def add_sources(
@@ -43,6 +61,50 @@ async def edit_sources(tenant: Tenant, names: Sequence[str], edit: Callable[[Sou
     async with tenant.locks.holding(WATCH_LIST):
         edited = [edit(row.source()) for row in (await tenant.sources.named(names)).values() if row.is_watched]
         return await _enter(tenant, edited, None, is_exact=True, is_dry_run=False)
+
+
+async def restart_sources(tenant: Tenant, names: Sequence[str]) -> list[str]:
+    """Watch stopped sources again, as they were. Gives those that had been stopped."""
+    async with tenant.locks.holding(WATCH_LIST):
+        stopped = [row.source() for row in (await tenant.sources.named(names)).values() if not row.is_watched]
+        return (await _enter(tenant, stopped, "", is_exact=True, is_dry_run=False)).added
+
+
+async def plan_merge(tenant: Tenant, sources: Sequence[Source], how: Merging) -> list[Merged]:
+    """Say what `merge_sources` would do."""
+    known = await tenant.sources.named([each.name for each in sources])
+    return [_merged(each, known.get(each.name), how) for each in sources]
+
+
+async def merge_sources(tenant: Tenant, sources: Sequence[Source], how: Merging) -> list[Merged]:
+    """Watch the new ones of these sources. The others keep all that their rows do not name, and stay stopped."""
+    async with tenant.locks.holding(WATCH_LIST):
+        plan = await plan_merge(tenant, sources, how)
+        # Only the labels and files that a row names are said of its domain too.
+        different = [
+            structs.replace(merged.source, labels=given.labels, files=given.files)
+            for given, merged in zip(sources, plan, strict=True)
+            if merged.effect not in ("same", "stopped")
+        ]
+        await _enter(tenant, different, "", is_exact=False, is_dry_run=False)
+    return plan
+
+
+def _merged(given: Source, row: SourceRow | None, how: Merging) -> Merged:
+    if row is None:
+        return Merged("new", given, None)
+    old = row.source()
+    if not (row.is_watched or how.restarts):
+        return Merged("stopped", old, row)
+    source = structs.replace(
+        given.after(old.listing()),
+        include=given.include or old.include,
+        exclude=given.exclude or old.exclude,
+        options=old.options.paced(given.options.every) if how.sets_pace else old.options,
+    )
+    if not row.is_watched:
+        return Merged("restarted", source, row)
+    return Merged("same" if are_alike(old, source) else "changed", source, row)
 
 
 async def _enter(

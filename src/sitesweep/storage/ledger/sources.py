@@ -27,6 +27,7 @@ _CONDITIONS = {
     "name": "s.name = :name",
     "list_id": "w.list = :list_id",
     "domains": "s.domain IN (SELECT value->>'domain' FROM {each_row})",
+    "until": "(s.domain, s.name) <= (:until_domain, :until)",
 }
 
 
@@ -89,6 +90,14 @@ class SourceFilter(NamedTuple):
     search: str = ""  # a part of the name
     name: str = ""
     list_id: str = ""
+    until: str | None = None  # the last name that may be among them
+    is_stopped: bool = False  # those that were stopped, in place of those that are watched
+    is_as_stored: bool = False  # only those that a poll has given `state`, which an index can find
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether the ledger can go straight to the sources of its state."""
+        return self.state not in (None, *_MAY_BE_STORED_AS_HEALTHY) or (self.state == "failing" and self.is_as_stored)
 
 
 def late_times() -> dict[str, int]:
@@ -96,19 +105,37 @@ def late_times() -> dict[str, int]:
 
 
 class Sources(TenantTables):
-    # For users, who see only those that are watched. Some may be `late`.
+    # For users, who see those that are watched unless they ask for the others. Some may be `late`.
 
     async def chosen(self, wanted: SourceFilter, after: str = "", limit: int = PAGE) -> list[SourceRow]:
         """Give those that pass the filter, in the order of their domains and names, after the name `after`."""
         labels = {f"label{number}": label_lines([label]) for number, label in enumerate(wanted.labels)}
-        where = ["true", *(f"{{instr}}(s.labels, :{name}) > 0" for name in labels)]
+        where = [f"s.is_watched = {int(not wanted.is_stopped)}"]
+        where += [f"{{instr}}(s.labels, :{name}) > 0" for name in labels]
         where += [clause for name, clause in _CONDITIONS.items() if getattr(wanted, name) not in (None, "")]
-        where += [_UNWELL] if wanted.state not in (None, *_MAY_BE_STORED_AS_HEALTHY) else []
+        where += [_UNWELL] if wanted.is_indexed else []
         values = {"after": after, "after_domain": domain_of(after), "limit": limit, **wanted._asdict(), **labels}
         values |= {"rows": json_text(domain_rows(wanted.domains or ())), **late_times()}
+        values["until_domain"] = domain_of(wanted.until or "")
         return [
             SourceRow(**row) for row in await self._read("source_page", values, where=" AND ".join(where), **_SHOWN)
         ]
+
+    async def name_ahead(self, wanted: SourceFilter, after: str, rows: int) -> str | None:
+        """Give the name that is so many rows further on in the index that `chosen` goes through, if there is one."""
+        where = f"s.is_watched = 1 AND {_UNWELL}" if wanted.is_indexed else "true"
+        values = {"state": wanted.state, "after": after, "after_domain": domain_of(after), "skipped": rows - 1}
+        found = await self._read("source_ahead", values, where=where)
+        return found[0]["name"] if found else None
+
+    async def late_domains(self, limit: int) -> list[str]:
+        """Give some of the domains whose sources may be `late`. They are all, if they are fewer than `limit`."""
+        rows = await self._read("late_domains", {"list": None, "limit": limit, **late_times()})
+        return [row["domain"] for row in rows]
+
+    async def any_given_up(self) -> bool:
+        """Whether some sources are shown as failing through a fault of ours, whatever state they have stored."""
+        return bool(await self._read("any_watch_given_up", {}))
 
     async def counts(self, list_id: str | None = None) -> dict[Health, int]:
         """Count them by the state that is shown. It reads only those whose domain's poll is late, or was given up."""

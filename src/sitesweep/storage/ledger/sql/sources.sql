@@ -47,8 +47,23 @@ JOIN watches w ON w.tenant = s.tenant AND w.domain = s.domain
 
 -- name: source_page
 SELECT {source_columns}, w.last_polled_at AS site_polled_at, w.next_poll_at AS site_due_at FROM sources s {with_watch}
-WHERE s.tenant = :tenant AND (s.domain, s.name) > (:after_domain, :after) AND s.is_watched = 1 AND {where}
+WHERE s.tenant = :tenant AND (s.domain, s.name) > (:after_domain, :after) AND {where}
 ORDER BY s.domain, s.name LIMIT :limit
+
+-- name: source_ahead
+SELECT s.name FROM sources s WHERE s.tenant = :tenant AND (s.domain, s.name) > (:after_domain, :after) AND {where}
+ORDER BY s.domain, s.name LIMIT 1 OFFSET :skipped
+
+-- name: late_domains
+SELECT domain FROM watches WHERE {of_list} AND next_poll_at < :late_before
+UNION ALL
+SELECT domain FROM {watches_ahead}
+UNION ALL
+SELECT domain FROM watches WHERE {of_list} AND sources_due_at < next_poll_at AND sources_due_at < :late_before
+LIMIT :limit
+
+-- name: any_watch_given_up
+SELECT domain FROM watches {given_up} WHERE tenant = :tenant AND reason = 'dead-letter' LIMIT 1
 
 -- name: put_sources
 INSERT INTO sources (tenant, domain, name, url, labels, files, includes, excludes, options, is_watched, added_at, due_at)

@@ -1,0 +1,179 @@
+"""Sources, their pace and their changes, in the words of someone who has not read the docs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from sitesweep.answers.views import SourceView, source_view
+from sitesweep.apps.dashboard.wording import HEALTH, cause
+from sitesweep.contracts.sources import Source
+from sitesweep.contracts.watches import DAY, WEEK
+from sitesweep.core.batches import grouped
+from sitesweep.core.words import count, duration
+from sitesweep.formats.seeds.cells import after_authority, own_sitemap
+from sitesweep.formats.seeds.values import KEPT, Rejected
+from sitesweep.service.many_sources import Tally
+from sitesweep.service.pending_watches import Watched
+from sitesweep.sites.bounds import SEEDED
+from sitesweep.storage.ledger.sources import SourceRow
+from sitesweep.watching.source_search import readable_name as readable_name
+from sitesweep.watching.watch_list import Effect, Merged
+
+STANDINGS = HEALTH | {"stopped": ("unknown", "stopped")}
+READ_STATES = ("healthy", "stale")  # in which no new URL means that none was published
+TAKEN_FOR = {
+    "site": "The whole site",
+    "section": "A section of its site",
+    "file": "A feed or sitemap",
+    "page": "A page with feeds of its own",
+    "robots": "robots.txt only",
+}
+FILE_KINDS = {
+    "urlset": "Sitemap",
+    "index": "Index of sitemaps",
+    "text": "Text sitemap",
+    "rss": "RSS feed",
+    "atom": "Atom feed",
+    "json": "JSON feed",
+}
+ADVICE = {
+    "failing": "New stories may be missed meanwhile. It is tried again by itself; if this lasts, check its address.",
+    "late": "It should have been read over ten minutes ago. The workers are behind, or none is running.",
+    "flooding": "Its stories cannot be told from that noise. If it has a feed, watch that instead.",
+    "moved": "Add the new address as a source, and stop this one.",
+    "empty": "No story can come of it. Add its feed or its whole site as a source, and stop this one.",
+    "stale": "See whether its feed has moved.",
+    "unknown": "Its first read learns what it lists already. Only what it publishes after that is news.",
+    "stopped": "It is no longer read. This is what was known of it when it was stopped.",
+}
+EFFECTS = {  # each with its tone
+    "new": ("ok", "new"),
+    "changed": ("partial", "will change"),
+    "restarted": ("partial", "will be watched again"),
+    "stopped": ("unknown", "stopped before, stays stopped"),
+    "same": ("unknown", "watched already, stays as it is"),
+}
+_REASONS = {  # for a source, these may also be of its row's own address
+    "not-found": "Its address, or a sitemap or feed that it needs, does not exist",
+    "client-error": "Its address, or a sitemap or feed that it needs, was refused",
+    "not-a-sitemap": "What should be its sitemap or feed is something else",
+}
+_PACES: tuple[float, ...] = (1, 10, 60, 120, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, DAY, WEEK)
+_UNITS = {"week": WEEK, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
+
+
+def why(source: SourceView) -> str:
+    """Give the reason for a source's state, if it has one."""
+    if not source.reason:
+        return ""
+    if source.state == "moved":
+        return f"It now leads to {source.reason}"
+    return _REASONS.get(source.reason) or cause(source.reason)
+
+
+def wait(seconds: float) -> str:
+    """Give a wait exactly if it is a round one, such as "5 minutes", and else roughly."""
+    for unit, length in _UNITS.items():
+        if seconds >= length and seconds % length == 0 and seconds < 100 * length:
+            return count(int(seconds // length), unit)
+    return count(round(seconds / DAY), "day") if seconds >= 2 * DAY else duration(seconds)
+
+
+def pace(every: float, max_every: float) -> str:
+    return f"Every {wait(every)}" + (f" to {wait(max_every)}" if max_every > every else "")
+
+
+def paces(shortest: float) -> dict[str, str]:
+    """Give the waits that a server takes, each as a duration and in words."""
+    allowed = [seconds for seconds in _PACES if seconds >= shortest] or [shortest]
+    return {f"{seconds:.0f}s": wait(seconds) for seconds in allowed}
+
+
+def label_values(source: Source) -> dict[str, list[str]]:
+    return {name: [value for _, value in own] for name, own in grouped(source.labels, lambda label: label[0]).items()}
+
+
+def label_names(sources: Iterable[Source]) -> list[str]:
+    return sorted({name for source in sources for name, _ in source.labels}, key=str.casefold)
+
+
+def other_options(source: Source) -> Iterator[str]:
+    """Give what a source has been told beside its pace, patterns and labels."""
+    options = source.options.options
+    if options.sitemaps == SEEDED:
+        yield "Only the sitemaps that its row names"
+    elif options.sitemaps not in ("all", "none"):
+        yield f"Sitemaps like {options.sitemaps}"
+    yield from (f"Also {path}" for path in options.also)
+    for most, noun in ((options.max_urls, "URL"), (options.max_sitemaps, "sitemap")):
+        if most:
+            yield f"At most {count(most, noun)} in its first read"
+    if options.since:
+        yield f"Sitemaps since {options.since:%Y-%m-%d} in its first read"
+
+
+def has_kept_rows(rejected: Iterable[Rejected]) -> bool:
+    return any(row.reason.startswith(KEPT) for row in rejected)
+
+
+def row_kind(source: Source, known: SourceRow | None) -> str:
+    """Say what a row is taken for. Until it has been read, only its spelling can tell."""
+    taken_for = source_view(known).taken_for if known else None
+    if taken_for not in (None, "file"):
+        return TAKEN_FOR[str(taken_for)]
+    if source.options.options.sitemaps == "none":
+        return TAKEN_FOR["robots"]
+    if source.url is None:
+        return TAKEN_FOR["site"]
+    path = after_authority(source.url).lower()
+    if own_sitemap(source.url) and "sitemap" in path:
+        return "A sitemap"
+    if own_sitemap(source.url) and re.search("feed|rss|atom|rdf", path):
+        return "A feed"
+    return TAKEN_FOR["file"] if taken_for or own_sitemap(source.url) else "A section, blog or feed"
+
+
+def differences(merged: Merged) -> Iterator[tuple[str, str, str]]:
+    """Give each thing that a list would change of a known source: its name, what it is, and what it would be."""
+    if merged.before is not None:
+        old, new = _facts(merged.before.source()), _facts(merged.source)
+        for name in dict.fromkeys([*old, *new]):
+            if old.get(name) != new.get(name):
+                yield name, old.get(name) or "none", new.get(name) or "none"
+
+
+def _facts(source: Source) -> dict[str, str]:
+    labels = {f"Label {name}": values for name, values in label_values(source).items()}
+    lists = {"Files": source.files, "Only": source.include, "Never": source.exclude, **labels}
+    return {
+        "Address": source.url or "",
+        "Pace": pace(source.options.every, source.options.max_every).lower(),
+        **{name: ", ".join(sorted(set(values))) for name, values in lists.items()},
+    }
+
+
+def outcome(deed: str, tally: Tally) -> str:
+    """Say what came of changing, stopping or restarting sources."""
+    sources = count(tally.done, "source")
+    done, others = {
+        "change": (f"Changed {sources}.", "Already so"),
+        "stop": (f"Stopped {sources}. What was collected stays.", "Stopped already"),
+        "restart": (f"Watching {sources} again.", "Watched already"),
+    }[deed]
+    rest = {others: tally.left_alone, "Left out, since not watched": tally.missing}
+    return " ".join([done, *(f"{words}: {number:,}." for words, number in rest.items() if number)])
+
+
+def added(effects: Counter[Effect], last_step: Watched) -> str:
+    """Say what came of watching a list."""
+    rest = {
+        "Changed": effects["changed"],
+        "Watched again": effects["restarted"],
+        "Left stopped": effects["stopped"],
+        "Watched already, and left alone": effects["same"],
+    }
+    parts = [f"Watching {count(effects['new'], 'more source')}." if effects["new"] else "The list has no new source."]
+    parts += [f"{words}: {number:,}." for words, number in rest.items() if number]
+    if last_step.rejected:
+        parts.append(f"{count(last_step.rejected, 'row')} rejected, the first at {last_step.first_rejected}.")
+    return " ".join(parts)
