@@ -51,13 +51,25 @@ async def test_the_unhealthy_sources_come_first_and_each_once(rig, client, short
     assert await listed(client) == [name for names in states.values() for name in names]
     for state, names in (states | {"stopped": ["gone.test"], "stale": []}).items():
         assert await listed(client, f"state={state}") == names
-    text = await client.words("/ui/watching")
+    text = await client.words("/ui/watching", headers={"X-Refresh": "1"})
     assert "Watching 14 sources" in text and "4 failing 3 late 1 empty 1 not read yet 5 healthy" in text
     assert "should have been read over a minute ago" in text
 
     await polled(rig, "b.test", "healthy", watch_reason="dead-letter")
     assert await listed(client, "state=failing") == ["b.test", *states["failing"]]
     assert await listed(client, "state=healthy") == states["healthy"][:-1]
+
+
+async def test_very_many_late_sources_are_not_called_healthy_before_they_are_counted(rig, client, monkeypatch):
+    monkeypatch.setattr(source_search, "FEW_DOMAINS", 2)
+    for domain, due_in in (("a.test", DAY_MS), ("b.test", -DAY_MS), ("c.test", -DAY_MS)):
+        await watch(rig, domain)
+        await polled(rig, domain, "healthy", due_in=due_in)
+    page = await client.page("/ui/watching")
+    assert "3 late or healthy, not counted yet" in words(page) and 'data-refresh="100"' in page
+    assert [row[1] for row in table(page, "sources")] == ["late", "late", "healthy"]
+    assert "2 late 1 healthy" in await client.words("/ui/watching", headers={"X-Refresh": "1"})
+    assert "Change: 1 source" in await client.words("/ui/sources/change?all=true&state=healthy")
 
 
 async def test_sources_are_found_by_a_part_a_url_or_a_label(rig, client, short_pages):

@@ -9,7 +9,7 @@ from sitesweep.core.errors import Refused
 from sitesweep.service.operations import LocalClient
 from sitesweep.service.sources import Edit, change, check_edit, check_new_pace
 from sitesweep.watching import watch_list
-from sitesweep.watching.source_search import SourceChoice, by_name
+from sitesweep.watching.source_search import SourceChoice, by_name, state_counts
 
 TRIPS_OF_A_BATCH = 12  # to the ledger and the store, roughly
 
@@ -67,8 +67,9 @@ async def apply_to_matches(client: LocalClient, deed: Deed, choice: SourceChoice
 async def count_matches(client: LocalClient, choice: SourceChoice, after: str, budget: Budget) -> Tally:
     """Count the matches after the name `after`, until the budget is spent."""
     if not (choice.search or choice.labels or choice.state == "stopped" or after):
-        counts = await client.tenant.sources.counts()
-        return Tally(sum(number for state, number in counts.items() if choice.state in (None, state)))
+        counts = await state_counts(client.tenant)
+        if counts.is_final or choice.state is None:
+            return Tally(sum(number for state, number in counts.states.items() if choice.state in (None, state)))
     tally = Tally(place=after)
     while tally.place is not None:
         stretch = await by_name(client.tenant, choice, tally.place, MOST_AT_ONCE, budget)

@@ -18,7 +18,7 @@ from sitesweep.storage.tenant import Tenant
 from sitesweep.watching.health import WORST_FIRST
 
 SOURCES_AT_ONCE = 2000  # that one query looks through
-FEW_DOMAINS = 1000  # so few are asked for by name
+FEW_DOMAINS = 2000  # that are late; so few are counted at once, and asked for by name
 
 Standing = Literal[Health, "stopped"]
 
@@ -34,6 +34,22 @@ class Stretch(NamedTuple):
     place: str | None  # where to go on from; None at the end
 
 
+class StateCounts(NamedTuple):
+    states: Mapping[Health, int]
+    is_final: bool  # else they are as the last polls found them, and many of the healthy ones may be late
+
+    def may_have(self, state: Standing) -> bool:
+        is_uncounted = state == "stopped" or (state in ("late", "failing") and not self.is_final)
+        return is_uncounted or state in self.states
+
+
+async def state_counts(tenant: Tenant, *, may_take_long: bool = False) -> StateCounts:
+    """Count the watched sources. Each late one has to be read for that, and all are late if no worker is running."""
+    if may_take_long or len(await tenant.sources.late_domains(FEW_DOMAINS)) < FEW_DOMAINS:
+        return StateCounts(await tenant.sources.counts(), is_final=True)
+    return StateCounts(await tenant.sources.stored_counts(), is_final=False)
+
+
 def readable_name(name: str) -> str:
     """Spell a source's name in its own script."""
     domain, slash, rest = name.partition("/")
@@ -43,11 +59,11 @@ def readable_name(name: str) -> str:
 
 
 async def worst_first(
-    tenant: Tenant, choice: SourceChoice, counts: Mapping[Health, int], place: str, limit: int, budget: Budget
+    tenant: Tenant, choice: SourceChoice, counts: StateCounts, place: str, limit: int, budget: Budget
 ) -> Stretch:
     """List up to `limit` sources, by state and then by name. Fewer if the budget runs out.
 
-    `counts` are the ledger's, and spare the search for states that no source has. A place is a state and a name.
+    `counts` spare the search for states that no source has. A place is a state and a name.
     """
     states: list[Standing] = [choice.state] if choice.state else list(WORST_FIRST)
     first, _, after = place.partition(" ")
@@ -57,7 +73,7 @@ async def worst_first(
         after = ""
     found: list[tuple[Standing, SourceRow]] = []
     for state in states:
-        if state == "stopped" or state in counts:
+        if counts.may_have(state):
             stretch = await by_name(tenant, choice._replace(state=state), after, limit + 1 - len(found), budget)
             found += ((state, row) for row in stretch.rows)
             if len(found) > limit:

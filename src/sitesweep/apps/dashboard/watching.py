@@ -20,7 +20,7 @@ from sitesweep.sites.coverage import stories_by_day
 from sitesweep.storage.ledger.watch_list import OVERDUE_MS
 from sitesweep.watching.overview import Recent, Wanted, recent_events
 from sitesweep.watching.source_files import glance_at
-from sitesweep.watching.source_search import SourceChoice, Standing, worst_first
+from sitesweep.watching.source_search import SourceChoice, Standing, state_counts, worst_first
 
 SECONDS, SCRIPT_SECONDS = 0.05, 0.5  # for a search
 SOURCES_SHOWN, EVENTS_SHOWN = 25, 10
@@ -62,7 +62,8 @@ class OfSource(Input, kw_only=True):
 @routes.add("GET", "/ui/watching")
 async def watching_page(call: PageCall, query: View) -> Response:
     tenant = call.tenant
-    counts, first_due_at = await tenant.sources.counts(), await tenant.watches.next_poll_at()
+    counts = await state_counts(tenant, may_take_long=call.is_refresh)
+    first_due_at = await tenant.watches.next_poll_at()
     budget = Budget(tenant.settings, seconds=SCRIPT_SECONDS if call.is_refresh else SECONDS)
     found = await worst_first(tenant, query.choice, counts, query.cursor, SOURCES_SHOWN, budget)
     return await page(
@@ -70,7 +71,8 @@ async def watching_page(call: PageCall, query: View) -> Response:
         "watching.html",
         words=source_wording,
         view=query,
-        counts=counts,
+        counts=counts.states,
+        is_counted=counts.is_final,
         is_behind=first_due_at is not None and first_due_at < clock.now_ms() - OVERDUE_MS,
         picker=await label_picker(call, "sources", picked(query.label)),
         sources=[(source_view(row), row.source()) for row in found.rows],

@@ -142,6 +142,10 @@ class Sources(TenantTables):
         rows = await self._read("count_sources", {"list": list_id, **late_times()})
         return {row["state"]: row["sources"] for row in rows}
 
+    async def stored_counts(self) -> dict[Health, int]:
+        """Count them by the state that their last poll found. It reads no source."""
+        return {row["state"]: row["sources"] for row in await self._read("stored_source_counts", {})}
+
     # For polls and changes of the list, which also see those that were stopped.
 
     async def named(self, names: Sequence[str]) -> dict[str, SourceRow]:

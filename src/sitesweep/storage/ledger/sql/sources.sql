@@ -54,6 +54,10 @@ ORDER BY s.domain, s.name LIMIT :limit
 SELECT s.name FROM sources s WHERE s.tenant = :tenant AND (s.domain, s.name) > (:after_domain, :after) AND {where}
 ORDER BY s.domain, s.name LIMIT 1 OFFSET :skipped
 
+-- name: stored_source_counts
+SELECT state, CAST(sum(sources) AS BIGINT) AS sources FROM watch_counts WHERE tenant = :tenant
+GROUP BY state HAVING sum(sources) > 0
+
 -- name: late_domains
 SELECT domain FROM watches WHERE {of_list} AND next_poll_at < :late_before
 UNION ALL
