@@ -67,6 +67,9 @@ async def test_sources(api, client_of):
     assert (await (await client_of(read_only=True)).post("/sources/change", json=change)).status_code == 403
     assert (await api.post("/sources/change", json=change)).json()["changed"] == ["a.test/sport"]
     assert (await api.get("/source?name=a.test/sport")).json()["labels"] == {"desk": "sport"}
+    for patterns in ({"exclude": ["/a/*"]}, {"addExclude": ["/b/*", "/a/*"]}):
+        await api.post("/sources/change", json=change | patterns)
+    assert (await api.get("/source?name=a.test/sport")).json()["exclude"] == ["/a/*", "/b/*"]
     assert (await api.post("/sources/stop", json={"sources": ["a.test", "b.test"]})).json() == {"stopped": ["a.test"]}
     assert (await api.get("/source?name=a.test")).status_code == 404
 

@@ -39,7 +39,7 @@ async def test_the_preview_says_what_each_row_was_taken_for_and_changes_nothing(
     done = await send(client, page, START, every="3600s")
     assert note(done.text).startswith("Watching 4 more sources. 1 row rejected, the first at line 5: has a *")
     assert [each.options.every for each in (await watched(rig)).values()] == [3600] * 4
-    assert "no longer waiting" in (await send(client, page, START, 404)).text
+    assert "Watched already, and left alone: 4." in note((await send(client, page, START)).text)
 
 
 async def test_a_list_given_again_resets_nothing_and_restarts_nothing_unasked(rig, client):

@@ -73,7 +73,7 @@ def _first_rows(name: str, file: BinaryIO, options: JobOptions) -> tuple[WatchPr
 async def watch_pending(
     client: LocalClient, list_id: str, options: WatchOptions, how: Merging, start: int = 0, seconds: float = 10
 ) -> Watched:
-    """Take up a list's sources from number `start` on, for about that long. The list goes once all are taken up."""
+    """Take up a list's sources from number `start` on, for about that long. The list stays for its day."""
     check_pace(client, options.every, options.robots_every)
     async with pending_lists.opened(client.tenant, list_id) as (key, file):
         name = key.rpartition("/")[2]
@@ -90,8 +90,6 @@ async def watch_pending(
         budget.spend(TRIPS_OF_A_BATCH)
         if budget.is_spent:
             break
-    if start + effects.total() >= len(sources):
-        await client.tenant.store.delete([key])
     rows = [row for each in listed.troubled_files for row in each.rejected_rows]
     rejected = sum(each.rejected for each in listed.troubled_files)
     return Watched(effects, rejected, f"{rows[0].position}: {rows[0].reason}" if rows else "", len(sources))

@@ -3,8 +3,9 @@
 from sitesweep.contracts.jobs import Listing
 from sitesweep.core.clock import now_ms
 from sitesweep.storage.ledger.results import Selection
+from sitesweep.storage.ledger.sources import SourceFilter
 from sitesweep.storage.ledger.tokens import Sessions
-from sitesweep.storage.ledger.watch_list import EventRow, PollEnd, WatchFilter
+from sitesweep.storage.ledger.watch_list import EventRow, PollEnd
 from tests.ports.suites.ledger import FILE, _swept, _tenant, _watch
 
 
@@ -30,7 +31,7 @@ async def check_matches_and_letters_are_counted_for_one_job_or_all(database):
     assert {letter.body for letter in await tenant.dead_letters.newest(earlier, 0, 5)} == {"0", "2"}
 
 
-async def check_the_feed_is_read_from_its_end_and_sites_by_their_state(database):
+async def check_the_feed_is_read_from_its_end_and_sources_by_their_state(database):
     tenant, day = _tenant(database), 86_400_000
     await _watch(tenant.watches, Listing("a.test", [("s", "news")]), Listing("b.test"))
     for domain, state, urls in (("a.test", "healthy", 2), ("b.test", "failing", 1), ("a.test", "healthy", 3)):
@@ -46,6 +47,16 @@ async def check_the_feed_is_read_from_its_end_and_sites_by_their_state(database)
     assert [row.position for row in await tenant.feed.after(2, 5, ["a.test", "c.test"])] == [6]
     assert [await tenant.feed.position_before(now_ms() + ahead) for ahead in (-day, day)] == [0, None]
     assert await tenant.feed.activity("a.test", now_ms() + day, day, 3) == [0, 5, 0]
-    assert [await tenant.watches.name_ahead("failing", "", rows) for rows in (1, 2)] == ["b.test", None]
-    found = await tenant.watches.chosen(WatchFilter(state="failing", search=".t", until="b.test"))
-    assert [watch.domain for watch in found] == ["b.test"]
+    failing = SourceFilter(state="failing", is_as_stored=True)
+    (row,) = await tenant.sources.of_domains(["b.test"])
+    row.state, row.due_at = "failing", None
+    watch = (await tenant.watches.named(["b.test"]))["b.test"]
+    watch.reason, watch.next_poll_at = "dead-letter", now_ms() - day
+    await tenant.watches.finish_polls([PollEnd(watch, None, None, [], [row])])
+    assert [await tenant.sources.name_ahead(failing, "", rows) for rows in (1, 2)] == ["b.test", None]
+    assert await tenant.sources.name_ahead(SourceFilter(), "", 1) == "a.test"
+    assert [row.name for row in await tenant.sources.chosen(failing._replace(until="b.test"))] == ["b.test"]
+    assert [row.name for row in await tenant.sources.chosen(SourceFilter(until="a.test"))] == ["a.test"]
+    assert await tenant.sources.chosen(SourceFilter(is_stopped=True)) == []
+    assert (await tenant.sources.late_domains(5), await tenant.sources.any_given_up()) == (["b.test"], True)
+    assert await tenant.sources.stored_counts() == {"unknown": 1, "failing": 1}

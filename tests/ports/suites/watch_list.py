@@ -49,3 +49,8 @@ async def schedule_and_count(tenant, size):
         assert await tenant.sources.counts(list_id) == {"healthy": size}
         assert await tenant.watches.next_poll_at(list_id) > clock.now_ms()
     assert await tenant.sources.chosen(SourceFilter(state="empty", reason="nothing-under-path")) == []
+    assert (await tenant.sources.late_domains(9), await tenant.sources.any_given_up()) == ([], False)
+    assert await tenant.sources.stored_counts() == {"healthy": size}
+    assert await tenant.sources.chosen(SourceFilter(state="failing", is_as_stored=True)) == []
+    until = await tenant.sources.name_ahead(SourceFilter(), "m", 20)
+    assert until and await tenant.sources.chosen(SourceFilter(search="nowhere", until=until), "m") == []

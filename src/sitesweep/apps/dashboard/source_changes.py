@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from starlette.responses import Response
 
-from sitesweep.answers.views import domain_named
 from sitesweep.apps.dashboard import source_wording
 from sitesweep.apps.dashboard.labels import label_picker, picked
 from sitesweep.apps.dashboard.pages import PageCall, Routes, chosen, link, page, redirect, with_note
@@ -17,7 +16,6 @@ from sitesweep.core.budget import Budget
 from sitesweep.core.errors import BadOption, Notice, Refused
 from sitesweep.service.many_sources import Deed, Tally, apply_to_matches, apply_to_named, count_matches
 from sitesweep.service.sources import Edit
-from sitesweep.service.watched_sites import unwatch as stop_watching
 
 COUNTING_SECONDS, WORKING_SECONDS = 0.1, 2
 # The form's fields, which are sent again with each step of a long change.
@@ -89,16 +87,6 @@ async def change_sources(call: PageCall) -> Response:
     typed = {name: call.form.getlist(name) for name in _EDIT_FIELDS}
     fields = asked.fields | typed | progress
     return await page(call, "source_progress.html", so_far=note, fields=fields, origin=asked.origin)
-
-
-@routes.add("POST", "/ui/unwatch")
-async def unwatch(call: PageCall) -> Response:
-    """Stop all sources of a domain, from its page."""
-    domain = domain_named(call.field("domain"))
-    was_watched = (await stop_watching(call.client, [domain])).removed
-    note = f"{domain} is no longer watched. What was collected stays." if was_watched else f"{domain} was not watched."
-    has_page = await call.tenant.results.get(domain, None)
-    return with_note(call, note, redirect("/ui/domains", domain) if has_page else redirect("/ui/watching"))
 
 
 async def _form(call: PageCall, asked: Chosen, problem: Notice | None) -> Response:
