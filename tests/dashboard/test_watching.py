@@ -7,7 +7,7 @@ import pytest
 
 from loopback.pages import index, rss, urlset
 from loopback.sites import Reply
-from sitesweep.apps.dashboard import watching
+from sitesweep.apps.dashboard import source_wording, watching
 from sitesweep.watching import source_files, source_search
 from sitesweep.watching.watch_list import stop_sources
 from tests.dashboard.reading import links, section, words
@@ -99,6 +99,11 @@ async def test_a_row_has_its_pace_and_shows_no_count_that_is_unknown(rig, client
         ["c.test The whole site", "not read yet", "Every 1 day", "unknown"],
         ["a.test The whole site desk: <b> Never /tags/*", "healthy", "Every 1 hour to 1 day", "0"],
     ]
+
+
+def test_a_wait_is_given_in_one_unit():
+    waits = {0.5: "0.5 seconds", 90: "90 seconds", 487: "8 minutes", 5400: "90 minutes", 82_000: "23 hours"}
+    assert {seconds: source_wording.wait(seconds) for seconds in waits} == waits
 
 
 async def test_no_link_or_filter_undoes_stop_updating(rig, client):

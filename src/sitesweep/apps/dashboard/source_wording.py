@@ -9,7 +9,7 @@ from sitesweep.apps.dashboard.wording import HEALTH, cause
 from sitesweep.contracts.sources import Source
 from sitesweep.contracts.watches import DAY, WEEK
 from sitesweep.core.batches import grouped
-from sitesweep.core.words import count, duration
+from sitesweep.core.words import count
 from sitesweep.formats.seeds.cells import after_authority, own_sitemap
 from sitesweep.formats.seeds.values import KEPT, Rejected
 from sitesweep.service.many_sources import Tally
@@ -72,11 +72,11 @@ def why(source: SourceView) -> str:
 
 
 def wait(seconds: float) -> str:
-    """Give a wait exactly if it is a round one, such as "5 minutes", and else roughly."""
+    """Give a wait in one unit, such as "90 minutes". It is rounded only from three of a unit on."""
     for unit, length in _UNITS.items():
-        if seconds >= length and seconds % length == 0 and seconds < 100 * length:
-            return count(int(seconds // length), unit)
-    return count(round(seconds / DAY), "day") if seconds >= 2 * DAY else duration(seconds)
+        if seconds >= length and (seconds % length == 0 or seconds >= 3 * length):
+            return count(round(seconds / length), unit)
+    return f"{seconds:g} seconds"
 
 
 def pace(every: float, max_every: float) -> str:
