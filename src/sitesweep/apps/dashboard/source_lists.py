@@ -49,7 +49,7 @@ class Asked(Shown, kw_only=True):
 
 
 class Started(Asked, kw_only=True):
-    start: bool = False
+    start: str = ""  # the button
     shown: str = ""  # the `effects` of the page that this was sent from
     tally: Annotated[list[Count], Meta(max_length=5)] = []  # of a long list so far, for each `Effect`
 
