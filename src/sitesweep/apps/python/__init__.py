@@ -420,7 +420,7 @@ class Sweeper:
         edit = msgspec.structs.asdict(checked_edit(options))
         if edit.pop("labels"):
             raise ValueError("an inspection takes no labels")
-        query = checked(SourceQuery, {"row": row, **edit})
+        query = checked(SourceQuery, {"row": row} | {name: value for name, value in edit.items() if value != []})
         with checking_arguments():
             source_named(query.row)
         with inspecting.connection_for(self._connection) as connection:
