@@ -83,11 +83,15 @@ async def test_a_workbooks_columns_are_chosen(rig, client):
         sheet = book.add_worksheet()
         for number, row in enumerate([("ours", "theirs", "desk"), ("a.test/x", "b.test/y", "news")]):
             sheet.write_row(number, 0, row)
+        book.add_worksheet("More").write_column(0, 0, ["site", "c.test/z"])
     page = await upload(client, "list.xlsx", file.getvalue())
     page = (await send(client, page, "Check again", column="theirs", labels="desk")).text
     assert "taken from the column theirs" in words(page)
-    await send(client, page, START)
-    assert {name: each.labels for name, each in (await watched(rig)).items()} == {"b.test/y": [("desk", "news")]}
+    assert "0 rows rejected Sheet" in words(page) and "--" not in words(page)
+    told = note((await send(client, page, START)).text)
+    assert told.startswith("Watching 2 more sources. Of sheet") and "rejected" not in told and "--" not in told
+    labels = {name: each.labels for name, each in (await watched(rig)).items()}
+    assert labels == {"b.test/y": [("desk", "news")], "c.test/z": []}
 
 
 async def test_an_opml_files_feeds_are_watched_with_their_folders(rig, client):

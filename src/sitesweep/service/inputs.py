@@ -165,7 +165,9 @@ async def _read(
             listed.hosts_in_doubt.add(row.host)
             trouble.rejected += 1
             if trouble.rejected <= REJECTED_ROWS_KEPT:
-                trouble.rejected_rows.append(RejectedRow(position=row.position, value=row.value, reason=row.reason))
+                trouble.rejected_rows.append(
+                    RejectedRow(position=row.position, value=row.value, reason=row.reason, notice=row.notice)
+                )
     return listed
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import islice
 from typing import BinaryIO, NamedTuple, cast
 
-from sitesweep.contracts.jobs import JobOptions
+from sitesweep.contracts.jobs import JobOptions, RejectedRow
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.core.budget import Budget
 from sitesweep.core.errors import Notice, Refused
@@ -34,7 +34,7 @@ class WatchPreview(NamedTuple):
 class Watched(NamedTuple):
     effects: Counter[Effect]
     rejected: int  # rows of the whole list
-    first_rejected: str  # where it is, and why
+    rejected_rows: list[RejectedRow]  # the first of those; one with a notice is about a whole sheet
     total: int  # sources of the whole list
 
 
@@ -92,4 +92,4 @@ async def watch_pending(
             break
     rows = [row for each in listed.troubled_files for row in each.rejected_rows]
     rejected = sum(each.rejected for each in listed.troubled_files)
-    return Watched(effects, rejected, f"{rows[0].position}: {rows[0].reason}" if rows else "", len(sources))
+    return Watched(effects, rejected, rows, len(sources))

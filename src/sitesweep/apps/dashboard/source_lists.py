@@ -7,7 +7,7 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from sitesweep.apps.dashboard import source_wording
-from sitesweep.apps.dashboard.lists import Shown, column_choices, list_options
+from sitesweep.apps.dashboard.lists import PASTED, Shown, column_choices, list_options
 from sitesweep.apps.dashboard.pages import PageCall, Routes, page, redirect, with_note
 from sitesweep.apps.dashboard.source_changes import Count
 from sitesweep.contracts.watches import WatchOptions, watch_options
@@ -95,6 +95,7 @@ async def _preview(call: PageCall, id: str, asked: Asked, problem: Notice | None
         id=id,
         asked=asked,
         preview=preview,
+        is_pasted=preview.name == PASTED,
         columns=column_choices(preview.columns),
         effects=Counter(each.effect for each in preview.sources),
         rows=rows[asked.skipped : asked.skipped + ROWS_SHOWN],

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sitesweep.answers.views import SourceView, source_view
+from sitesweep.apps.dashboard.job_wording import rejection
 from sitesweep.apps.dashboard.wording import HEALTH, cause
 from sitesweep.contracts.sources import Source
 from sitesweep.contracts.watches import DAY, WEEK
@@ -174,6 +175,9 @@ def added(effects: Counter[Effect], last_step: Watched) -> str:
     }
     parts = [f"Watching {count(effects['new'], 'more source')}." if effects["new"] else "The list has no new source."]
     parts += [f"{words}: {number:,}." for words, number in rest.items() if number]
-    if last_step.rejected:
-        parts.append(f"{count(last_step.rejected, 'row')} rejected, the first at {last_step.first_rejected}.")
+    sheets = [row for row in last_step.rejected_rows if row.notice]
+    if rows := [row for row in last_step.rejected_rows if not row.notice]:
+        rejected = count(last_step.rejected - len(sheets), "row")
+        parts.append(f"{rejected} rejected, the first at {rows[0].position}: {rows[0].reason}.")
+    parts += [f"Of {row.position}: {rejection(row)}." for row in sheets]
     return " ".join(parts)
