@@ -2,6 +2,7 @@
 
 from sitesweep.contracts.jobs import Listing
 from sitesweep.core.clock import now_ms
+from sitesweep.storage.ledger.feed import BatchFilter
 from sitesweep.storage.ledger.results import Selection
 from sitesweep.storage.ledger.sources import SourceFilter
 from sitesweep.storage.ledger.tokens import Sessions
@@ -40,7 +41,7 @@ async def check_the_feed_is_read_from_its_end_and_sources_by_their_state(databas
         await tenant.watches.finish_polls([PollEnd(watch, None, None, [EventRow(urls, urls, body="[]")])])
 
     async def positions(**filters):
-        return [row.position for row in await tenant.feed.newest(0, 6, 2, **filters)]
+        return [row.position for row in await tenant.feed.between(0, 6, 2, BatchFilter(**filters), backwards=True)]
 
     assert (await positions(), await positions(search="b.")) == ([6, 3], [3])
     assert await positions(domains=["a.test"]) == await positions(labels=[("s", "news")]) == [6, 2]
