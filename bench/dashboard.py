@@ -61,8 +61,8 @@ async def _store(tenant: Tenant, record: Record) -> None:
         await writer.finish(msgspec.structs.replace(record, robots="found", robots_fetch=fetch))
 
 
-async def _fill(data: Path) -> str:
-    """Made-up results and watches. Gives the results' job."""
+async def _fill(data: Path) -> tuple[str, str]:
+    """Made-up results and watches. Gives the results' job, and a source."""
     dice = random.Random(1)
     async with open_services(Settings(data=str(data))) as services:
         tenant = services.tenant("default")
@@ -75,7 +75,7 @@ async def _fill(data: Path) -> str:
             newest = records[::ONE_WATCHED_IN]
         for record in newest:  # the newest events are judged by their sites' stored rules
             await _store(tenant, record)
-        return newest[0].job_id
+        return newest[0].job_id, newest[0].domain
 
 
 async def _follow_up(data: Path, job_id: str) -> str:
@@ -92,7 +92,7 @@ def dashboard(folder: Path) -> None:
     seeds = seed_file(folder / "real.txt", ["s1.sites.test", "deep.sites.test"])
     sweep(seeds, 0)
     sweep(seeds, 0, "files", "--force")  # so that there is something to compare, and a trend
-    job = run_loop(_fill(data_of(seeds, 0)))
+    job, source = run_loop(_fill(data_of(seeds, 0)))
     pages = {
         "Jobs": "/",
         "A job": f"/ui/jobs/{job}",
@@ -108,6 +108,8 @@ def dashboard(folder: Path) -> None:
         "AI crawlers, not yet counted": "/ui/crawlers",
         "AI crawlers, counted": "/ui/crawlers",
         "AI crawlers: a trend with the million": "/ui/crawlers?every=true",
+        "A source": f"/ui/source?name={source}",
+        "Changing all sources of a label": "/ui/sources/change?all=true&label=sector=news",
         "Watching": "/ui/watching",
         "Watching: a name that none has": "/ui/watching?search=nowhere",
         "Watching: a label that none has": "/ui/watching?label=sector=none",

@@ -1,24 +1,20 @@
-"""Watching as people read it: the sites with the unhealthy ones first, and what polls found, the newest first."""
+"""Watching as people read it: what polls found, the newest first."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from sitesweep.answers.browse import Search
 from sitesweep.answers.feed import EventReader, cursor_of, feed_bounds, resolved_filter, shown
 from sitesweep.contracts.events import Event, FeedFilter
-from sitesweep.contracts.jobs import Label
-from sitesweep.contracts.watches import DAY, Health
+from sitesweep.contracts.watches import DAY
 from sitesweep.core import clock
 from sitesweep.core.budget import Budget
 from sitesweep.storage.ledger.feed import Bounds, EventBatchRow
 from sitesweep.storage.ledger.results import joined_labels
-from sitesweep.storage.ledger.watch_list import Watch, WatchFilter
+from sitesweep.storage.ledger.watch_list import Watch
 from sitesweep.storage.tenant import Tenant
 from sitesweep.watching.groups import Entry, entries_of
-from sitesweep.watching.health import WORST_FIRST
 
-WATCHES_AT_ONCE = 1000  # that one query looks through
 ACTIVITY_DAYS = 14
 BATCHES_AT_ONCE = 60
 LEAST_STEPS, LEAST_EVENTS = 12, 3000  # that are read however short the time, so that ten groups are mostly ten
@@ -30,43 +26,6 @@ LISTED = 20  # of a burst of new URLs
 class Site(NamedTuple):
     watch: Watch
     activity: list[int]  # the new URLs of each day that the feed keeps, the oldest first
-
-
-class Sites(NamedTuple):
-    sites: list[Site]
-    place: str | None  # where to go on from, as a state and a name; None at the end
-
-
-async def watched_sites(
-    tenant: Tenant,
-    state: Health | None,
-    search: Search,
-    labels: Sequence[Label],
-    place: str,
-    limit: int,
-    seconds: float,
-) -> Sites:
-    """List up to `limit` watched sites from `place` on, the worst states first. Fewer if the time runs out."""
-    budget, found = Budget(tenant.settings, seconds=seconds), list[Watch]()
-    first, _, after = place.partition(" ")
-    states = [each for each in WORST_FIRST if state in (None, each)]
-    states = states[states.index(first) :] if first in states else states
-    while states and len(found) <= limit:
-        until = await tenant.watches.name_ahead(states[0], after, WATCHES_AT_ONCE)
-        page = await tenant.watches.chosen(
-            WatchFilter(None, labels, states[0], None, search.part, until), after, limit + 1
-        )
-        found += (each for each in page if search.matches(each.domain))
-        after = page[-1].domain if len(page) > limit else until or ""
-        budget.spend()
-        if not after:
-            states = states[1:]
-        elif budget.is_spent:
-            break
-    rest = f"{states[0]} {after}" if states else None
-    if len(found) > limit:
-        rest = f"{found[limit - 1].state} {found[limit - 1].domain}"
-    return Sites([await with_activity(tenant, each) for each in found[:limit]], rest)
 
 
 async def with_activity(tenant: Tenant, watch: Watch) -> Site:

@@ -19,6 +19,8 @@ from sitesweep.apps.dashboard import (
     letters,
     lists,
     sessions,
+    source_changes,
+    source_lists,
     watching,
     webhooks,
 )
@@ -36,7 +38,21 @@ _POLICY = (
 )
 _HEADERS = SAFE_HEADERS | {"Referrer-Policy": "no-referrer"}
 
-_MODULES = (jobs, exports, letters, lists, domains, crawlers, watching, feed, webhooks, labels, sessions)
+_MODULES = (
+    jobs,
+    exports,
+    letters,
+    lists,
+    domains,
+    crawlers,
+    watching,
+    source_changes,
+    source_lists,
+    feed,
+    webhooks,
+    labels,
+    sessions,
+)
 
 routes = Routes(route for module in _MODULES for route in module.routes)
 

@@ -8,18 +8,15 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from sitesweep.apps.dashboard.jobs import number_or_text, page_count, rejected_file
-from sitesweep.apps.dashboard.pages import PageCall, Routes, chosen, page, redirect, with_note
-from sitesweep.apps.dashboard.wording import INTERVALS
+from sitesweep.apps.dashboard.pages import PageCall, Routes, chosen, page, redirect
 from sitesweep.contracts.ids import JobId
 from sitesweep.contracts.jobs import MAX_NAME_LENGTH, JobOptions, Naming
-from sitesweep.contracts.watches import watch_options
 from sitesweep.core.errors import Conflict, Refused
-from sitesweep.core.words import count
+from sitesweep.formats.seeds import Columns
 from sitesweep.formats.seeds.headers import key_of
 from sitesweep.formats.seeds.values import KEPT
 from sitesweep.service.operations import Input
 from sitesweep.service.sweeps import sweep_pending
-from sitesweep.service.watched_sites import watch_pending
 from sitesweep.sweeps.pending_lists import (
     PREVIEW_ROWS,
     Preview,
@@ -41,7 +38,6 @@ class Shown(Input, kw_only=True):
     sitemaps: str = ""
     also: str = ""
     max_urls: str = ""
-    every: str = "5m"
     name: str = ""
     pages: str = ""
     held: bool = False  # a start was asked for with other columns than were shown
@@ -60,12 +56,13 @@ async def take_list(call: PageCall) -> Response:
         name, file = PASTED, io.BytesIO(call.fields("domains")[-1].encode(errors="replace"))
     else:
         raise Refused("no-seeds/form")
-    return redirect("/ui/lists", await save_pending(call.tenant, name, file))
+    list_id = await save_pending(call.tenant, name, file)
+    return redirect("/ui/lists", list_id, "watch") if call.field("watch") else redirect("/ui/lists", list_id)
 
 
 @routes.add("GET", "/ui/lists/{id}", restricted=True)
 async def list_page(call: PageCall, id: str, query: Shown) -> Response:
-    preview = await preview_pending(call.tenant, id, _options(query))
+    preview = await preview_pending(call.tenant, id, list_options(query))
     has_kept_rows = any(row.reason.startswith(KEPT) for row in preview.rejected)
     return await page(
         call,
@@ -73,7 +70,7 @@ async def list_page(call: PageCall, id: str, query: Shown) -> Response:
         id=id,
         preview=preview,
         has_kept_rows=has_kept_rows,
-        columns=_columns(preview),
+        columns=column_choices(preview.columns),
         chosen=query,
         default_name=_default_name(preview),
         is_pasted=preview.name == PASTED,
@@ -84,29 +81,20 @@ async def list_page(call: PageCall, id: str, query: Shown) -> Response:
 
 @routes.add("GET", "/ui/lists/{id}/rejected", restricted=True)
 async def download_rejected(call: PageCall, id: str, query: Shown) -> Response:
-    return rejected_file(rejected_rows(call.tenant, await pending_key(call.tenant, id), _options(query)))
+    return rejected_file(rejected_rows(call.tenant, await pending_key(call.tenant, id), list_options(query)))
 
 
 @routes.add("POST", "/ui/lists/{id}")
 async def start_list(call: PageCall, id: str) -> Response:
-    """Sweep it or watch it. Columns that were changed since the page was shown are previewed first."""
-    fields = {name: call.field(name) for name in ("column", "sitemaps", "also", "maxUrls", "every", "name", "pages")}
+    """Sweep it, or go on to its watch. Columns that were changed since the page was shown are previewed first."""
+    fields = {name: call.field(name) for name in ("column", "sitemaps", "also", "maxUrls", "name", "pages")}
     asked = msgspec.convert(fields | {"labels": call.fields("labels")}, Shown)
     is_as_shown = (asked.column, asked.labels) == (call.field("shown-column"), call.fields("shown-labels"))
-    start, options, again = call.field("start"), _options(asked), fields | {"labels": asked.labels}
+    start, options, again = call.field("start"), list_options(asked), fields | {"labels": asked.labels}
+    if start == "watch":
+        return redirect("/ui/lists", id, "watch", **again)
     if not (start and is_as_shown):
         return redirect("/ui/lists", id, **again, held=start and "true")
-    if start == "watch":
-        if asked.every not in INTERVALS:
-            raise Refused("bad-value/every")
-        added, troubled = await watch_pending(call.client, id, watch_options(options, asked.every, None))
-        note = f"Watching {count(added.added, 'more site')}."
-        if known := added.changed + added.unchanged:
-            note += f" Watched already: {known:,}, of which {added.changed:,} got new options or labels."
-        for file in troubled:  # the preview shows only those that a sweep would reject
-            first = file.rejected_rows[0]
-            note += f" {count(file.rejected, 'row')} rejected; the first is {first.position}: {first.reason}."
-        return with_note(call, note, redirect("/ui/watching"))
     options.pages = page_count(asked.pages)
     if options.pages and options.sitemaps == "none":  # the page says that these do not go together
         return redirect("/ui/lists", id, **again)
@@ -119,7 +107,7 @@ async def start_list(call: PageCall, id: str) -> Response:
         return redirect("/ui/lists", id, **again, running=conflict.notice.fields["job"])
 
 
-def _options(asked: Shown) -> JobOptions:
+def list_options(asked: Shown) -> JobOptions:
     keywords = {"column": asked.column, "label_columns": asked.labels, "sitemaps": asked.sitemaps}
     return chosen(
         JobOptions, keywords | {"also": asked.also and [asked.also], "max_urls": number_or_text(asked.max_urls)}
@@ -135,9 +123,9 @@ def _default_name(preview: Preview) -> str:
     return preview.seeds[0].domain[: MAX_NAME_LENGTH - len(others)] + others
 
 
-def _columns(preview: Preview) -> dict[str, str]:
+def column_choices(columns: Columns | None) -> dict[str, str]:
     """For each column, what names it in the options, and what people know it by."""
-    names = preview.columns.names if preview.columns else []
+    names = columns.names if columns else []
     uses = Counter(map(key_of, names))
     return {
         name if name and _is_plain(name) and uses[key_of(name)] == 1 else str(number): name or f"Column {number}"

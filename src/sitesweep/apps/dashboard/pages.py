@@ -91,11 +91,18 @@ class PageCall:
 
     def query(self, shape: type[T]) -> T:
         """Read the query, without the unknown fields that shared links gain, or the empty ones that forms send."""
-        known = getattr(shape, "__struct_encode_fields__")  # noqa: B009
-        pairs = self.request.query_params.multi_items()
-        return read_query(
-            QueryParams([(name, value.strip()) for name, value in pairs if name in known and value.strip()]), shape
-        )
+        return _known_fields(self.request.query_params.multi_items(), shape)
+
+    def form_as(self, shape: type[T]) -> T:
+        """Read the form in the same way."""
+        return _known_fields([(name, each) for name in self.form for each in self.fields(name)], shape)
+
+
+def _known_fields(pairs: Sequence[tuple[str, str]], shape: type[T]) -> T:
+    known = getattr(shape, "__struct_encode_fields__")  # noqa: B009
+    return read_query(
+        QueryParams([(name, value.strip()) for name, value in pairs if name in known and value.strip()]), shape
+    )
 
 
 @dataclass

@@ -31,6 +31,7 @@ REASONS = {
     "disallowed": "Its robots.txt closes it to us",
     "no-sitemap": "It has no sitemap or feed",
     "no-urls": "Its sitemaps list no URL",
+    "nothing-under-path": "It has no feed, and its site lists no URL beneath it",
     "urls-replaced": "A sitemap lists other URLs at each read, so it is read less often",
     "no-new-urls": "It has published nothing for much longer than usual",
     "dead-letter": "A fault of Sitesweep's stopped its poll",
@@ -106,7 +107,6 @@ EVENTS = {
     "problem-found": "New problems",
     "gap": "Gaps",
 }
-INTERVALS = {"1m": "a minute", "5m": "5 minutes", "1h": "an hour", "1d": "a day"}
 _OPTIONS = {  # those that a page has a control for, or shows
     "name": "the name",
     "client": "the client's name",
@@ -117,6 +117,11 @@ _OPTIONS = {  # those that a page has a control for, or shows
     "since": "the sweep's limit on age",
     "max_sitemaps": "the limit on sitemaps",
     "max_urls": "the limit on URLs",
+    "every": "the shortest wait",
+    "max_every": "the longest wait",
+    "robots_every": "the wait for robots.txt",
+    "include": "“Only URLs like these”",
+    "exclude": "“Never URLs like these”",
     "series": "the trend",
     "search": "the name",
     "q": "the search",

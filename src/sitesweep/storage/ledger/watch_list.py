@@ -27,8 +27,6 @@ _STORED_AS_HEALTHY = ("healthy", "late")
 _CONDITIONS = {
     "state": "{shown_state} = :state",
     "reason": "w.reason = :reason",
-    "search": "{instr}(w.domain, :search) > 0",
-    "until": "w.domain <= :until",
 }
 
 
@@ -115,8 +113,6 @@ class WatchFilter(NamedTuple):
     labels: Sequence[Label] = ()
     state: Health | None = None
     reason: str | None = None
-    search: str = ""  # a part of the name
-    until: str | None = None  # the last name that may be among them
 
 
 class Watches(TenantTables):
@@ -147,12 +143,6 @@ class Watches(TenantTables):
             if len(found) >= limit:
                 break
         return found[:limit]
-
-    async def name_ahead(self, state: Health, after: str, rows: int) -> str | None:
-        """The name that is that many rows further on in the index that finds this state, if there is one."""
-        where = "true" if state in _STORED_AS_HEALTHY else _UNWELL
-        found = await self._read("watch_ahead", {"state": state, "after": after, "skipped": rows - 1}, where=where)
-        return found[0]["domain"] if found else None
 
     async def counts(self, list_id: str | None = None) -> list[StateCount]:
         """Count the watches by the state that is shown. It reads only those that are overdue."""

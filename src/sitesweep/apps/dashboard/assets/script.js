@@ -112,7 +112,7 @@ async function finishCount() {
     const step = JSON.parse(await ask(address));
     [matches, cursor] = [matches + step.matches, step.cursor];
     address.searchParams.set("cursor", cursor);
-    line.textContent = `${cursor ? "At least " : ""}${matches.toLocaleString("en")} domain${matches === 1 ? "" : "s"}`;
+    line.textContent = `${cursor ? "At least " : ""}${matches.toLocaleString("en")} ${line.dataset.noun ?? "domain"}${matches === 1 ? "" : "s"}`;
   }
 }
 
@@ -177,6 +177,7 @@ for (const button of document.querySelectorAll("[data-back]")) {
 const deciding = document.querySelector(".deciding");
 if (deciding) deciding.parentElement.scrollTop = deciding.offsetTop - 80;
 takeDrops();
+document.querySelector("form[data-go-on]")?.requestSubmit();
 const moved = document.querySelector("[data-address]");
 if (moved) history.replaceState(null, "", moved.dataset.address);
 document.querySelectorAll("[data-more-labels]").forEach(finishLabels);

@@ -38,10 +38,6 @@ SELECT {watch_columns} FROM {each_row} {join_watch} WHERE {where} ORDER BY w.dom
 SELECT {watch_columns} FROM watches w
 WHERE w.tenant = :tenant AND w.domain > :after AND {where} ORDER BY w.domain LIMIT :limit
 
--- name: watch_ahead
-SELECT w.domain FROM watches w
-WHERE w.tenant = :tenant AND w.domain > :after AND {where} ORDER BY w.domain LIMIT 1 OFFSET :skipped
-
 -- name: named_domain_seeds
 SELECT v.domain, v.labels, v.sitemaps FROM {each_row} {join_domain}
 
