@@ -10,16 +10,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from sitesweep.answers.current import records_of
 from sitesweep.answers.tables.agents import AgentSet
 from sitesweep.core.budget import Budget
+from sitesweep.core.errors import Damaged, TooNew
 from sitesweep.formats.crawlers import CRAWLERS
 from sitesweep.formats.domains import parse_domain, unicode_name
 from sitesweep.formats.urls import twin_of
+from sitesweep.sites.defects import count_broken
 from sitesweep.storage.ledger.results import PAGE, Result, Selection
 from sitesweep.storage.tenant import Tenant
 
 FIRST_STRETCH, LONGEST_STRETCH = 2000, 32_000  # rows of the ledger
 MOST_COUNTED_AT_ONCE = 20_000
+RECORDS_AT_ONCE = 50
 
 
 class Search(NamedTuple):
@@ -65,11 +69,16 @@ async def browse(
     budget = Budget(tenant.settings, seconds=seconds)
     stretch = FIRST_STRETCH
     at_once = PAGE if keep else min(limit + 1, PAGE)
+    if selection.has_broken_sitemaps:  # each row may take a read of its record
+        at_once = min(at_once, RECORDS_AT_ONCE)
     until = None if selection.domains else await tenant.results.name_ahead(selection.job_id, after, stretch)
     while True:
         page = await tenant.results.stored.page(replace(selection, until=until), after, at_once)
         async for some in tenant.results.in_steps(page):
-            found += filter(keep, await _with_verdict(tenant, some, selection.verdict))
+            matching = list(filter(keep, await _with_verdict(tenant, some, selection.verdict)))
+            if selection.has_broken_sitemaps:
+                matching = await _with_broken_sitemaps(tenant, matching, selection.job_id, budget)
+            found += matching
             if len(found) > limit:
                 return Found(found[:limit], found[limit - 1].domain)
             if some[-1].domain != page[-1].domain:
@@ -93,7 +102,7 @@ async def count_matches(
     tenant: Tenant, selection: Selection, after: str, seconds: float, keep: Callable[[Result], bool] | None = None
 ) -> tuple[int, str | None]:
     """Count the results that match. If the time runs out, also give the domain to go on from."""
-    if keep or selection.verdict:
+    if keep or not is_decided_by_ledger(selection):
         found = await browse(tenant, selection, after, MOST_COUNTED_AT_ONCE, seconds, keep)
         return len(found.results), found.after
     budget = Budget(tenant.settings, seconds=seconds)
@@ -108,12 +117,32 @@ async def count_matches(
         await asyncio.sleep(0)
 
 
-async def _with_verdict(tenant: Tenant, results: list[Result], verdict: tuple[int, str] | None) -> list[Result]:
+def is_decided_by_ledger(selection: Selection) -> bool:
+    """Whether all the rows that the ledger gives for it are matches."""
+    return not (selection.verdict or selection.has_broken_sitemaps)
+
+
+async def _with_broken_sitemaps(tenant: Tenant, results: list[Result], job: str | None, budget: Budget) -> list[Result]:
+    """Judge by its record each result whose row does not say. One whose record cannot be read is kept, as unknown."""
+    unknown, counts = [result for result in results if result.broken_sitemaps is None], dict[str, int]()
+    if not unknown:
+        return results
+    budget.spend(len(unknown))
+    with suppress(Damaged, TooNew):
+        async for record in records_of(tenant, unknown, job):
+            counts[record.domain] = count_broken(record)
+    judged = (result._replace(broken_sitemaps=counts.get(result.domain, result.broken_sitemaps)) for result in results)
+    return [result for result in judged if result.broken_sitemaps != 0]
+
+
+async def _with_verdict(tenant: Tenant, results: list[Result], verdict: tuple[int | None, str] | None) -> list[Result]:
     """Keep the results that have the verdict. The ledger also gives all outdated ones, whatever their letters."""
     if verdict is None:
         return results
     position, wanted = verdict
     if not wanted:
         return [result for result in results if not result.verdicts]
+    if position is None:
+        return [result for result in results if not set(wanted).isdisjoint(result.verdicts)]
     letters = await AgentSet([CRAWLERS[position].name]).letters_of(tenant, results)
     return [result for result, letter in zip(results, letters, strict=True) if letter and letter in wanted]

@@ -23,17 +23,18 @@ from sitesweep.storage.tenant import Tenant
 async def records(tenant: Tenant, query: Query, after: str = "") -> AsyncIterator[Record]:
     """Give the record of each domain that a query selects."""
     async for page in tenant.results.stored.pages(Selection.of(query), after):
-        async for record in _records_of(tenant, page, query.job):
+        async for record in records_of(tenant, page, query.job):
             yield record
 
 
 async def current_record(tenant: Tenant, result: Result, job: str | None) -> Record:
     """Give the record for one result, which was found under this job or as its domain's latest."""
-    (record,) = [record async for record in _records_of(tenant, [result], job)]
+    (record,) = [record async for record in records_of(tenant, [result], job)]
     return record
 
 
-async def _records_of(tenant: Tenant, results: Sequence[Result], job: str | None) -> AsyncIterator[Record]:
+async def records_of(tenant: Tenant, results: Sequence[Result], job: str | None) -> AsyncIterator[Record]:
+    """As `current_record`, for results in the order of their names."""
     watches = {} if job else await tenant.watches.named([result.domain for result in results])
     both = sorted(domain for domain, watch in watches.items() if watch.head and watch.last_sweep)
     sweeps: dict[str, list[Result]] = {}

@@ -63,6 +63,7 @@ class SitemapFetch(Fetch, kw_only=True):
     skipped: str | None = None  # why all of it, or all past `url_count`, was passed over on purpose
     missing_since: datetime | None = None  # the first of the answers in a row that had no sitemap, or an empty index
     feeds: list[str] = []  # those that its head names, if it is a web page
+    breaches: list[str] = []  # the codes of its errors of namespace and size, which do not hinder reading it
 
     @property
     def was_read(self) -> bool:
@@ -100,7 +101,7 @@ class SitemapFetch(Fetch, kw_only=True):
         """Take over an earlier read's body, and all that was found in it."""
         self.body_key, self.size, self.charset = earlier.body_key, earlier.size, earlier.charset
         self.kind, self.url_count, self.problems = earlier.kind, earlier.url_count, list(earlier.problems)
-        self.fault, self.cut = earlier.fault, earlier.cut
+        self.fault, self.cut, self.breaches = earlier.fault, earlier.cut, list(earlier.breaches)
 
     def listing(self) -> "SitemapFetch":
         """Give a copy that says only where the sitemap is listed, ready to be fetched."""

@@ -168,6 +168,7 @@ class FileTotals(Shape, kw_only=True):
     pending: int = 0
     newest: float = 0
     fault: str | None = None
+    broken: int = 0
     # These go by the reads that stand, so an outage changes none.
     lasting_urls: int = 0  # outside rolling files
     counted: int = 0  # URLs outside feeds, whose links may lead anywhere
@@ -247,6 +248,7 @@ class WatchState(Tree, kw_only=True):
     source_shards: dict[int, str] = {}  # the poll that wrote each `SourceTrees`, by its number
     source_files: int = 0  # that their trees have read
     source_urls: int = 0
+    broken_by_source: dict[str, int] = {}  # the broken files of each source's tree that has any
     has_shared_urls: bool = False  # a URL that the site's tree leaves untold may be owed to a source later
     last_first_read_at: float = 0  # the start of the last poll in which one of several trees had its first read
     # The poll that wrote it.

@@ -16,6 +16,7 @@ from sitesweep.formats.compression import Unpacked, is_noise
 from sitesweep.formats.decoders import zlib
 from sitesweep.formats.problems import Problem
 from sitesweep.formats.sitemaps import Entry, SitemapSurvey
+from sitesweep.formats.sitemaps.checks import breaches_of
 from sitesweep.formats.sitemaps.opening import legacy_charset
 from sitesweep.storage.archive import BodyKind
 
@@ -155,10 +156,12 @@ class _Survey:
     def __init__(self, fetch: SitemapFetch) -> None:
         self._survey = SitemapSurvey(fetch.location, charset=fetch.charset)
         self._children: list[Entry] = []
+        self._size = 0
 
     def feed(self, piece: bytes) -> int:
         """Gives how many more children it now holds."""
         before = len(self._children)
+        self._size += len(piece)
         self._keep(self._survey.feed(piece))
         return len(self._children) - before
 
@@ -173,6 +176,7 @@ class _Survey:
         fetch.problems = fetch.problems + survey.problems
         fetch.fault = None if survey.complete else fetch.fault or "truncated"
         fetch.url_count, fetch.unclosed = survey.page_count, survey.unclosed
+        fetch.breaches = breaches_of(survey, self._size)
         if survey.count - survey.page_count > MAX_CHILDREN:
             fetch.fault, fetch.unclosed = "limit", False
             fetch.problems.append(Problem("limit", f"only the newest {MAX_CHILDREN:,} children were considered"))

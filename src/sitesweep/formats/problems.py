@@ -189,6 +189,15 @@ def finding(code: str, subject: str, detail: str, severity: Severity | None = No
     return Finding(code, severity or advice_for(code).severity, subject, detail, cause)
 
 
+def severity_as_noted(problem: Problem, *, is_feed: bool) -> Severity:
+    """Give the severity of what a parser has noted in a sitemap or a feed."""
+    if (problem.code, problem.detail) == ("text-before-xml", "white space"):
+        return "warning"
+    if problem.code == "missing-location" and is_feed:
+        return "notice"
+    return advice_for(problem.code).severity
+
+
 def gravity_of(code: str) -> int:
     """Give a code's place among those of its severity, 0 for the worst. Those of a whole site come first."""
     return _GRAVEST.index(code) if code in _GRAVEST else len(_GRAVEST)

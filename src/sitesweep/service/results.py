@@ -72,16 +72,20 @@ class DomainFilter(Input, kw_only=True):
     label: Annotated[list[LabelPair], Meta(max_length=50)] = []
     agent: Line | None = None  # a well-known crawler, with `verdict`
     verdict: Literal["allowed", "partial", "blocked", "shut-out", "unknown"] | None = None
+    broken: bool = False  # only those with a sitemap that cannot be read, or is invalid
 
     def selection(self) -> Selection:
-        verdict = None
-        if self.agent or self.verdict:
-            position = POSITIONS.get(crawler_name(self.agent or "").lower())
-            if not self.verdict or (position is None and self.verdict != "unknown"):
-                raise Refused("verdict-without-agent")
-            verdict = (position or 0, letters_meaning(self.verdict))
-        search = self.search and self.search.strip().lower()
-        return Selection(self.job, None, split_labels(self.label), self.outcome, self.reason, search, verdict)
+        search, labels = self.search and self.search.strip().lower(), split_labels(self.label)
+        chosen = Selection(self.job, None, labels, self.outcome, self.reason, search, self.wanted_verdict())
+        return replace(chosen, has_broken_sitemaps=self.broken)
+
+    def wanted_verdict(self) -> tuple[int | None, str] | None:
+        if not (self.agent or self.verdict):
+            return None
+        position = POSITIONS.get(crawler_name(self.agent or "").lower())
+        if not self.verdict or (position is None and self.verdict != "unknown"):
+            raise Refused("verdict-without-agent")
+        return position, letters_meaning(self.verdict)
 
 
 class _CountFilter(Input, kw_only=True):

@@ -31,6 +31,7 @@ from sitesweep.fetch.resources import VisitResources
 from sitesweep.fetch.site import SiteFetcher
 from sitesweep.sites.answers import is_same_answer, outcome_of
 from sitesweep.sites.bounds import SEEDED
+from sitesweep.sites.defects import is_broken
 from sitesweep.sites.state import SiteState
 from sitesweep.storage.archive.polls import next_poll_id, record_of
 from sitesweep.storage.ledger.results import items_of
@@ -307,6 +308,10 @@ class Poll:
         stored.source_files += totals.read - before.read
         stored.source_urls += totals.urls - before.urls
         stored.has_shared_urls |= totals.read > 0
+        if totals.broken:
+            stored.broken_by_source[source_tree.site.name] = totals.broken
+        else:
+            stored.broken_by_source.pop(source_tree.site.name, None)
 
     async def _store(self, trace_id: str) -> bool:
         """Store the state if it has changed, and give whether it has."""
@@ -348,8 +353,12 @@ def result_of(stored: WatchState) -> dict[str, object]:
     """Give the domain's row in the ledger."""
     hot = [file.fetch for file in stored.site.files.values()]
     record = record_of(stored, SiteState(structs.replace(stored.site, files={})))
+    answers = hot or stored.site.misses.values()  # a guess that fails matters only while there is no sitemap
+    broken = sum(stored.broken_by_source.values()) + stored.cold.broken + sum(map(is_broken, answers))
+    may_lack_swept_files = stored.history.last_sweep and stored.history.options.sitemaps != "all"
     return result_row(record) | {
         "job": stored.poll_id,
+        "broken_sitemaps": None if may_lack_swept_files and not broken else broken,
         "sitemap_count": stored.source_files + stored.cold.read + sum(fetch.was_read for fetch in hot),
         "url_count": stored.source_urls + stored.cold.urls + sum(fetch.url_count for fetch in hot),
     }

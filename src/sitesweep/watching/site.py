@@ -21,6 +21,7 @@ from sitesweep.formats.identity import host_in, url_key
 from sitesweep.formats.sitemaps.entries import FEED_KINDS
 from sitesweep.formats.urls import target_of
 from sitesweep.sites.bounds import family_of, numbers_in
+from sitesweep.sites.defects import is_broken
 from sitesweep.sites.state import SiteState, reads_to_keep
 from sitesweep.storage.archive.polls import SOURCE_PREFIX, PollWriter, WatchArchive, fetches_of, reads_in
 from sitesweep.storage.archive.seen import tree_number
@@ -162,6 +163,7 @@ class WatchedSite:
             totals.urls += file.fetch.url_count
             totals.pending += history.is_pending
             totals.newest = max(totals.newest, history.newest)
+            totals.broken += is_broken(file.fetch)
             totals.fault = file.fetch.fault or totals.fault
             if read := counted_read(file):
                 totals.lasting_urls += 0 if history.is_titled else read.url_count

@@ -13,9 +13,9 @@ from urllib.parse import unquote
 from sitesweep.formats.compression import Unpacked
 from sitesweep.formats.dates import utc_date
 from sitesweep.formats.identity import clean_url
-from sitesweep.formats.problems import ENTRY_CODES, CaseLog, Finding, Problem, Severity, finding
+from sitesweep.formats.problems import ENTRY_CODES, CaseLog, Finding, Problem, Severity, finding, severity_as_noted
 from sitesweep.formats.sitemaps.entries import FEED_KINDS, Entry
-from sitesweep.formats.sitemaps.reader import MAX_SITEMAP_BYTES, SitemapReader
+from sitesweep.formats.sitemaps.reader import MAX_SITEMAP_BYTES, SitemapReader, SitemapSurvey
 from sitesweep.formats.urls import request_url
 
 # The limits of the protocol and of Google's extensions, past which search engines stop reading.
@@ -103,9 +103,11 @@ class CheckingReader(SitemapReader):
     def _of_case(self, code: str, text: str) -> Finding:
         if code == "missing-field":  # the parser notes this one, since it gives no image without its URL
             return finding(code, text, f"no usable image:loc, {self._where}")
-        if code == "missing-location" and self.kind in FEED_KINDS:
-            return finding(code, self._name, text, "notice")
-        return finding(code, self._name, text, cause="rss" if self.kind == "rss" and code.endswith("-date") else "")
+        return self._of_noted(Problem(code, text), "rss" if self.kind == "rss" and code.endswith("-date") else "")
+
+    def _of_noted(self, problem: Problem, cause: str = "") -> Finding:
+        severity = severity_as_noted(problem, is_feed=self.kind in FEED_KINDS)
+        return finding(problem.code, self._name, problem.detail, severity, cause)
 
     @property
     def extensions(self) -> set[str]:
@@ -114,12 +116,9 @@ class CheckingReader(SitemapReader):
 
     def file_findings(self, recorded: Iterable[Problem] = ()) -> list[Finding]:
         """Give the problems of the file as a whole. `recorded` are those that were noted as it was fetched."""
-        noted = {problem.code: problem.detail for problem in (*recorded, *self.problems)}
-        milder: dict[str, Severity] = {}
-        if noted.get("text-before-xml") == "white space":
-            milder["text-before-xml"] = "warning"
-        of_file = [(code, detail, milder.get(code)) for code, detail in noted.items() if code not in ENTRY_CODES]
-        found = [finding(code, self._name, detail, level) for code, detail, level in (*of_file, *self._of_file())]
+        noted = {problem.code: problem for problem in (*recorded, *self.problems)}
+        found = [self._of_noted(problem) for code, problem in noted.items() if code not in ENTRY_CODES]
+        found += [finding(code, self._name, detail, level) for code, detail, level in self._of_file()]
         left_out = [each for each in self._log.left_out() if each.code != "missing-field"]
         return [*found, *self._if_empty(noted), *(self._of_case(each.code, each.detail) for each in left_out)]
 
@@ -237,6 +236,16 @@ class CheckingReader(SitemapReader):
 
     def _note(self, code: str, entry: Entry, detail: str, severity: Severity | None = None) -> None:
         self._found.append(finding(code, entry.url, f"{detail}, {self._where}", severity))
+
+
+def breaches_of(survey: SitemapSurvey, size: int) -> list[str]:
+    """Give the codes of the errors for which search engines may reject a file that can be read."""
+    breaches = {
+        "bad-namespace": survey.namespace is not None and not _NEAR_NAMESPACE.fullmatch(survey.namespace),
+        "too-many-entries": survey.count > SITEMAP_ENTRIES,
+        "sitemap-too-large": size > SITEMAP_BYTES,
+    }
+    return [code for code, holds in breaches.items() if holds]
 
 
 def _placeholder_in(url: str) -> tuple[str, Severity | None] | None:

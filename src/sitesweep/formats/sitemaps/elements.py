@@ -110,7 +110,7 @@ class EntryBuilder:
             if self._in_root or self._root_ended:
                 self._log.note("several-roots")
             self._in_root = True
-            if not (self._feed or self._state.root or self._state.count_only):
+            if not (self._feed or self._state.root):
                 declared = read_attributes(attributes, ParseState("", count_only=True))  # its flaws lose nothing
                 self._state.root = Root(element.tag, declared.get(f"xmlns:{element.prefix}".rstrip(":"), ""))
             return

@@ -238,3 +238,8 @@ class SitemapSurvey(SitemapReader):
     @property
     def page_count(self) -> int:
         return self._state.page_count
+
+    @property
+    def namespace(self) -> str | None:
+        """That of a urlset or an index, which is empty if it declares none."""
+        return self._state.root.namespace if self._state.root else None

@@ -64,6 +64,11 @@ def listing_of(domain: str, row: Row) -> Listing:
 
 
 class Domains(TenantTables):
+    async def listing(self, domain: str) -> Listing:
+        """Give a domain with the labels and seeded sitemaps that it has now."""
+        rows = await self._read("select_domain_seeds", {"domain": domain})
+        return listing_of(domain, rows[0]) if rows else Listing(domain)
+
     async def restore(self, pruned: Listing) -> None:
         """Add the labels and sitemaps of pruned visits, wherever no remaining visit has its own."""
         for row in await self._read("select_domain_seeds", {"domain": pruned.domain}):
@@ -95,6 +100,7 @@ class Result(NamedTuple):
     collected_at: int
     verdicts: str
     signals: str
+    broken_sitemaps: int | None  # None if only its record can tell
     robots_fault: str | None = None  # not in the ledger: set when a result is updated from its record
 
     @property
@@ -160,9 +166,10 @@ class Selection:
     reason: str | None = None
     search: str | None = None  # a part of the name
     # A crawler's position, and its letters; none of them means unknown. Outdated results pass too.
-    verdict: tuple[int, str] | None = None
+    # Without a position, any crawler may have them.
+    verdict: tuple[int | None, str] | None = None
     until: str | None = None  # the last name that may be among them
-    whole_list: bool = False  # `job_id` is a first job, and each domain has its latest result in that job's family
+    has_broken_sitemaps: bool = False  # those whose rows do not say pass too
 
     @classmethod
     def of(cls, query: Query) -> Self:
@@ -303,15 +310,26 @@ def _conditions(selection: Selection) -> tuple[list[str], dict[str, Any]]:
         values["search"] = selection.search
         where.append("{instr}(v.domain, :search) > 0")
     if selection.verdict:
-        values["position"], values["letters"] = selection.verdict[0] + 1, selection.verdict[1]
-        has_letter = "v.verdicts <> '' AND {instr}(:letters, substr(v.verdicts, CAST(:position AS INTEGER), 1)) > 0"
-        matches = has_letter if selection.verdict[1] else "v.verdicts = ''"
+        matches, own = _has_verdict(*selection.verdict)
         where.append(f"(({matches}) OR length(v.verdicts) BETWEEN 1 AND {len(NAMES) - 1})")
+        values |= own
+    if selection.has_broken_sitemaps:
+        where.append("coalesce(v.broken_sitemaps, 1) > 0")
     for number, label in enumerate(selection.labels):
         condition, own = _in_group(label, f"label{number}")
         where.append(condition)
         values |= own
     return where, values
+
+
+def _has_verdict(position: int | None, letters: str) -> tuple[str, dict[str, Any]]:
+    if not letters:
+        return "v.verdicts = ''", {}
+    if position is None:
+        values = {f"letter{number}": letter for number, letter in enumerate(letters)}
+        return " OR ".join(f"{{instr}}(v.verdicts, :{name}) > 0" for name in values), values
+    has_letter = "v.verdicts <> '' AND {instr}(:letters, substr(v.verdicts, CAST(:position AS INTEGER), 1)) > 0"
+    return has_letter, {"position": position + 1, "letters": letters}
 
 
 def _in_group(label: Label, key: str) -> tuple[str, dict[str, Any]]:

@@ -1,12 +1,12 @@
 -- name: result_columns
 job, state, reason, robots, robots_status, sitemap_count, url_count, final_host, trace_id, collected_at, verdicts,
-signals
+signals, broken_sitemaps
 
 -- name: take_result
 state = excluded.state, reason = excluded.reason, robots = excluded.robots, robots_status = excluded.robots_status,
 sitemap_count = excluded.sitemap_count, url_count = excluded.url_count, final_host = excluded.final_host,
 trace_id = excluded.trace_id, collected_at = excluded.collected_at, verdicts = excluded.verdicts,
-signals = excluded.signals
+signals = excluded.signals, broken_sitemaps = excluded.broken_sitemaps
 
 -- The next two statements enter visits in `domains`, in any order and more than once to the same effect.
 -- The caller names the visits `v` by {source} and {where}. {of_job} says which of a domain's visits those are.

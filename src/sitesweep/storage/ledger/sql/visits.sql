@@ -59,7 +59,8 @@ WHERE tenant = :tenant AND id = :job AND {job_takes_results}
 -- name: result_values
 value->>'state', value->>'reason', value->>'robots', CAST(value->>'robots_status' AS BIGINT),
 CAST(value->>'sitemap_count' AS BIGINT), CAST(value->>'url_count' AS BIGINT), value->>'final_host', value->>'trace_id',
-CAST(value->>'collected_at' AS BIGINT), value->>'verdicts', value->>'signals'
+CAST(value->>'collected_at' AS BIGINT), value->>'verdicts', value->>'signals',
+CAST(value->>'broken_sitemaps' AS BIGINT)
 
 -- name: index_results
 -- An upsert, which finds each row by its key whatever the planner believes about the job's size.
@@ -137,7 +138,7 @@ GROUP BY state, reason ORDER BY 3 DESC, 2 NULLS FIRST, 1
 -- name: select_results
 SELECT
     v.domain, v.state AS outcome, v.reason, v.robots, v.robots_status, v.sitemap_count, v.url_count, v.final_host,
-    v.labels AS label_text, v.job AS job_id, v.trace_id, v.collected_at, v.verdicts, v.signals
+    v.labels AS label_text, v.job AS job_id, v.trace_id, v.collected_at, v.verdicts, v.signals, v.broken_sitemaps
 FROM {source} WHERE v.collected_at IS NOT NULL AND {where}
 ORDER BY {order} LIMIT :limit
 
