@@ -107,6 +107,10 @@ def watch_list_change(name: str) -> str:
     return f"{WATCH_LIST}{name}.json"
 
 
+def migrations(domain: str) -> str:
+    return f"migrations/{digest(domain)}/"
+
+
 def report_cache(query: str) -> str:
     return f"reports/{digest(query)}.json"
 

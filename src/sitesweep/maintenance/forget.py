@@ -11,7 +11,7 @@ from sitesweep.watching.watch_list import note_change
 
 
 async def forget(tenant: Tenant, domain: str) -> None:
-    """Remove the domain's watch, events, results, records and bodies. After a crash, call it again."""
+    """Remove the domain's watch, events, results, records, bodies and migrations. After a crash, call it again."""
     # With the watch list, so that no new watch's first poll begins among what is being removed.
     async with tenant.locks.holding(domain, WATCH_LIST) as lock:
         await _forget(tenant, domain, lock)
@@ -39,6 +39,7 @@ async def _forget(tenant: Tenant, domain: str, lock: Lock) -> None:
     await tenant.store.delete(
         [key(visit.job_id, domain) for visit in every_visit for key in (keys.paused_visit, keys.new_urls)]
     )
+    await tenant.remove_folder(keys.migrations(domain))
     await lock.confirm()
     was_stored = await tenant.archive.remover.remove_domain(domain)
     await tenant.visits.remove([(domain, visit.job_id) for visit in every_visit if visit.state == "pruned"])

@@ -1,6 +1,7 @@
 """A migration: asking for each URL that a stored result lists, on the live site or on the host that will replace it.
 
-Nothing is stored. Each call asks for as many URLs as it has time for, and its cursor says where to go on.
+Nothing is stored here; `migration_runs` keeps those of the dashboard.
+Each call asks for as many URLs as it has time for, and its cursor says where to go on.
 """
 
 import dataclasses
@@ -67,13 +68,18 @@ class _Place:
 @operation("POST", "/migration")
 async def check_migration(client: LocalClient, query: MigrationPaging, body: MigrationQuery) -> MigrationPage:
     """Ask for a domain's stored URLs, or for their paths on another host, and say what has become of each."""
-    tenant, new_host = client.tenant, None if body.to is None else _host_of(body.to)
+    return await migration_step(client, body, query.cursor, CALL_SECONDS)
+
+
+async def migration_step(client: LocalClient, body: MigrationQuery, cursor: str, seconds: float) -> MigrationPage:
+    """Go on from a cursor for about that many seconds."""
+    tenant, new_host = client.tenant, None if body.to is None else host_of(body.to)
     record = await read_result(client, body.domain, body.job, partial(current_record, tenant, job=body.job))
     sitemaps = sorted(page_reads(record), key=lambda reads: reads[0].url)
     listed = sum(max(read.url_count for read in reads) for reads in sitemaps)
     if not listed:
         raise Refused("no-old-urls", domain=record.domain)
-    place = _Place.at(query.cursor, digest(repr([read_identity(read) for read in chain(*sitemaps)])))
+    place = _Place.at(cursor, digest(repr([read_identity(read) for read in chain(*sitemaps)])))
     # With these, the visit sits out every wait that it takes on, and never pauses.
     wait = min(tenant.settings.deadline, LONGEST_WAIT)
     settings = dataclasses.replace(tenant.settings, deadline=wait, long_wait=wait)
@@ -82,15 +88,15 @@ async def check_migration(client: LocalClient, query: MigrationPaging, body: Mig
         asking(client, new_host or record.domain, web, settings) as (process, bodies),
     ):
         with VisitResources(process) as resources:
-            budget = Budget(settings, seconds=CALL_SECONDS)
+            budget = Budget(settings, seconds=seconds)
             names = {"tenant": tenant.id, "domain": new_host or record.domain, "job": "migration"}
             site = SiteFetcher(resources, bodies, PausedVisit(), budget, **names, stored_bodies=set())
             migration = _Migration(site, record, place)
             if new_host:
                 await migration.find_new_site(new_host)
             rows = await migration.next_rows(tenant, sitemaps)
-    cursor = place.cursor() if place.sitemap < len(sitemaps) else None
-    return MigrationPage(rows, cursor, utc_text(record.collected_at), listed, _unread_sitemaps(record))
+    onward = place.cursor() if place.sitemap < len(sitemaps) else None
+    return MigrationPage(rows, onward, utc_text(record.collected_at), listed, _unread_sitemaps(record))
 
 
 async def migration_pages(client: Client, query: MigrationQuery) -> AsyncGenerator[MigrationPage, None]:
@@ -105,7 +111,7 @@ async def migration_pages(client: Client, query: MigrationQuery) -> AsyncGenerat
         yield page
 
 
-def _host_of(typed: str) -> str:
+def host_of(typed: str) -> str:
     host = typed_host(typed)
     if host is None:
         raise BadOption("bad-value", option="to", cause="it takes a host, without a path")
