@@ -1,32 +1,32 @@
-"""What a page shows of one domain, within a time that a page can wait: its details and changes, and its URLs."""
+"""What a page shows of one domain, within a time that a page can wait: its crawlers, problems and changes."""
 
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from typing import NamedTuple, TypeVar
-from urllib.parse import quote
 
-from sitesweep.answers.audit.access import AUDITED_AGENT
+from sitesweep.answers.audit.access import AUDITED_AGENT, fetch_findings
 from sitesweep.answers.audit.other_sites import OtherSites
-from sitesweep.answers.audit.problems import stored_findings
+from sitesweep.answers.audit.problems import Found, stored_findings
 from sitesweep.answers.audit.sites import Tally, not_checked
 from sitesweep.answers.current import current_record
 from sitesweep.answers.history import Earlier, SitemapSweeps, pair_of_sweeps
+from sitesweep.answers.listed_urls import PageTally, tally_pages
 from sitesweep.answers.report.lookups import named_agents
-from sitesweep.answers.rows import AgentRow, ChangeRow, UrlColumns, UrlRow
+from sitesweep.answers.rows import AgentRow, ChangeRow
 from sitesweep.answers.tables.agents import AgentSet, agent_rows
 from sitesweep.answers.tables.changes import rule_changes, url_changes
-from sitesweep.answers.tables.urls import load_source, page_reads, url_rows
 from sitesweep.contracts.audits import ProblemCount
-from sitesweep.contracts.exports import Query
 from sitesweep.contracts.records import Record, SitemapFetch
 from sitesweep.core.budget import Budget
 from sitesweep.core.errors import Notice
 from sitesweep.formats.crawlers import NAMES, POSITIONS, finding_letters
+from sitesweep.formats.problems import SEVERITIES, Severity
 from sitesweep.formats.robots import parsing, yielding
 from sitesweep.formats.robots.lines import robots_text
-from sitesweep.sites.answers import is_unseen
+from sitesweep.sites.answers import without_idle_guesses
 from sitesweep.sites.compare import Gap
+from sitesweep.sites.defects import is_broken, noted_errors
 from sitesweep.sites.records import sitemap_tree
 from sitesweep.storage.ledger.results import Result
 from sitesweep.storage.tenant import Tenant
@@ -35,7 +35,7 @@ MOST_OTHER_NAMES = 100
 _WORST_FIRST = "brhpa"
 _BY_PATH = "rp"  # two crawlers with such a letter may still have different rules
 
-SECONDS, SECONDS_AT_LENGTH = 0.04, 15  # for the problems, and again for the changes
+SECONDS, SECONDS_AT_LENGTH = 0.04, 15  # for the problems, and again for the pages and for the changes
 SMALL_URLS, SMALL_FILES = 2000, 10
 
 T = TypeVar("T")
@@ -43,6 +43,7 @@ URLS_SHOWN = 50  # of each kind
 SWEEPS_LOOKED_AT = 30
 BATCH_STEPS = 0.1  # most batches of rows need no trip to the store
 KINDS = ("url-removed", "url-added", "url-modified")
+_OF_ITS_SUBJECT = ("sitemap-blocked", "sitemap-failed")  # these may be found in another place than their file
 
 
 class _Cutoff:
@@ -69,6 +70,7 @@ class Differences(NamedTuple):
     urls: dict[str, list[ChangeRow]]  # the first of each kind
     is_whole: bool  # else the time ran out
     gaps: list[Gap]
+    knows_rules: bool  # the later sweep does
 
 
 async def differences(tenant: Tenant, result: Result, earlier: Sequence[Result], seconds: float) -> Differences:
@@ -83,7 +85,9 @@ async def differences(tenant: Tenant, result: Result, earlier: Sequence[Result],
                 counts[row.change] += 1
                 if counts[row.change] <= URLS_SHOWN:
                     urls[row.change].append(row)
-    return Differences(rules_since, rules, urls_since, counts, urls, cutoff.is_whole, pair.gaps)
+    return Differences(
+        rules_since, rules, urls_since, counts, urls, cutoff.is_whole, pair.gaps, pair.record.robots_is_known
+    )
 
 
 def _saw_urls(record: Record) -> bool:
@@ -120,10 +124,79 @@ async def treatment_of(record: Record, data: bytes) -> Treatment:
     return Treatment(usual, [each for each in groups.items() if each[1]], max(0, len(others) - MOST_OTHER_NAMES))
 
 
+class SitemapReport(NamedTuple):
+    fetch: SitemapFetch  # its last answer
+    problems: list[ProblemCount]  # its errors and warnings, the worst first
+    earlier_read: SitemapFetch | None  # that stands, if that answer gave nothing
+
+    @property
+    def has_error(self) -> bool:
+        return any(each.severity == "error" for each in self.problems)
+
+    @property
+    def is_troubled(self) -> bool:
+        return bool(self.problems or self.fetch.fault)
+
+
 class Problems(NamedTuple):
     counts: list[ProblemCount]  # the worst first
+    sitemaps: list[SitemapReport]  # the same problems by file, each index before its children
     is_whole: bool  # else the time ran out
     not_checked: list[Notice]
+
+    @property
+    def codes_of_sitemaps(self) -> set[str]:
+        return {problem.code for sitemap in self.sitemaps for problem in sitemap.problems}
+
+    @property
+    def troubled_sitemaps(self) -> list[SitemapReport]:
+        """Those with errors, then those that were not read whole, then those with warnings."""
+        troubled = (each for each in self.sitemaps if each.is_troubled)
+        return sorted(troubled, key=lambda each: (not each.has_error, not each.fetch.fault))
+
+    @property
+    def other_sitemaps(self) -> list[SitemapReport]:
+        return [each for each in self.sitemaps if not each.is_troubled]
+
+
+class _FileTallies:
+    """Counts the errors and warnings of each sitemap, as they pass."""
+
+    def __init__(self, sitemaps: Sequence[SitemapFetch]) -> None:
+        self._counts = {each.url: Counter[tuple[Severity, str, str]]() for each in sitemaps}
+
+    async def counting(self, batches: AsyncIterable[Found]) -> AsyncIterator[Found]:
+        async for found in batches:
+            for each in found.findings:
+                url = each.subject if each.code in _OF_ITS_SUBJECT else found.place
+                if each.severity != "notice" and url in self._counts:
+                    self._counts[url][each.severity, each.code, each.cause] += 1
+            yield found
+
+    async def not_yet_found(self, sitemaps: Sequence[SitemapFetch]) -> AsyncIterator[Found]:
+        """Give what the record itself says of these files, where the audit has not got to it."""
+        for sitemap in filter(is_broken, sitemaps):
+            codes = {code for _, code, _ in self._counts[sitemap.url]}
+            known = noted_errors(sitemap) if sitemap.was_read else fetch_findings(sitemap)
+            yield Found(sitemap.url, [each for each in known if each.code not in codes])
+
+    def of(self, url: str) -> list[ProblemCount]:
+        counts = sorted(self._counts[url].items(), key=lambda item: (SEVERITIES.index(item[0][0]), -item[1]))
+        return [ProblemCount(code, severity, number, cause=cause) for (severity, code, cause), number in counts]
+
+
+async def _problems(record: Record, tenant: Tenant, seconds: float) -> Problems:
+    """Audit the stored files, which can hold millions of URLs, as far as the time allows."""
+    sitemaps = without_idle_guesses(sitemap_tree(record))
+    tally, files, cutoff = Tally(), _FileTallies(sitemaps), _Cutoff(tenant, seconds)
+    await tally.add(files.counting(cutoff.of(stored_findings(tenant, record, AUDITED_AGENT, OtherSites(tenant, None)))))
+    if not cutoff.is_whole:
+        await tally.add(files.counting(files.not_yet_found(sitemaps)))
+    carried = {read.url: read for read in reversed(record.carried)}
+    reports = [
+        SitemapReport(each, files.of(each.url), None if each.was_read else carried.get(each.url)) for each in sitemaps
+    ]
+    return Problems(tally.counts(), reports, cutoff.is_whole, list(not_checked(record)))
 
 
 class DomainDetails(NamedTuple):
@@ -133,22 +206,23 @@ class DomainDetails(NamedTuple):
     verdicts: list[AgentRow]
     treatment: Treatment
     problems: Problems
-    sitemaps: list[SitemapFetch]  # each index before its children
-    faulty_sitemaps: list[SitemapFetch]
-    history: list[Result]
-    changes: Differences | None  # None if no sweep came before it
+    pages: PageTally | None
+    sweeps: list[Result]  # the newest first
+    sweep: Result | None  # the result itself, or for a poll the last sweep
+    changes: Differences | None  # of that sweep; None if none came before it
 
 
 async def domain_details(tenant: Tenant, result: Result, *, job: str | None, at_length: bool) -> DomainDetails:
     record = await current_record(tenant, result, job)
-    history = await tenant.results.history([result.domain])
-    earlier = [each for each in history if each.is_before(result) and not result.is_poll]
-    is_small = all(
-        each.url_count <= SMALL_URLS and each.sitemap_count <= SMALL_FILES for each in (result, *earlier[:1])
-    )
+    sweeps = await tenant.results.history([result.domain])
+    sweep = next(iter(sweeps), None) if result.is_poll else result
+    earlier = [each for each in sweeps if sweep and each.is_before(sweep)]
+    # A sweep of robots.txt alone has no URLs of its own, but may carry millions.
+    sizes = [(each.url_count, each.sitemap_count) for each in (result, sweep or result, *earlier[:1])]
+    sizes.append((sum(read.url_count for read in record.carried), len(record.carried)))
+    is_small = all(urls <= SMALL_URLS and files <= SMALL_FILES for urls, files in sizes)
     seconds = SECONDS_AT_LENGTH if at_length or is_small else SECONDS
     robots = await tenant.archive.body(record.robots_fetch) if record.robots == "found" else b""
-    sitemaps = sitemap_tree(record)
     return DomainDetails(
         result=result,
         record=record,
@@ -156,73 +230,8 @@ async def domain_details(tenant: Tenant, result: Result, *, job: str | None, at_
         verdicts=await agent_rows(tenant, result, AgentSet()),
         treatment=await treatment_of(record, robots),
         problems=await _problems(record, tenant, seconds),
-        sitemaps=sitemaps,
-        faulty_sitemaps=[each for each in sitemaps if each.fault],
-        history=history,
-        changes=await differences(tenant, result, earlier, seconds) if earlier else None,
+        pages=await tally_pages(tenant, record, seconds),
+        sweeps=sweeps,
+        sweep=sweep,
+        changes=await differences(tenant, sweep, earlier, seconds) if sweep and earlier else None,
     )
-
-
-async def _problems(record: Record, tenant: Tenant, seconds: float) -> Problems:
-    """Audit the stored files, which can hold millions of URLs, as far as the time allows."""
-    tally, cutoff = Tally(), _Cutoff(tenant, seconds)
-    await tally.add(cutoff.of(stored_findings(tenant, record, AUDITED_AGENT, OtherSites(tenant, None))))
-    return Problems(tally.counts(), cutoff.is_whole, list(not_checked(record)))
-
-
-class Place(NamedTuple):
-    sitemap: int = 0
-    entry: int = 0
-
-
-class FoundUrls(NamedTuple):
-    result: Result
-    rows: list[UrlRow]
-    place: Place | None  # where to go on from; None at the end
-    total: int  # that its sitemaps list
-    is_carried: bool  # some are from earlier reads
-    unseen: list[str]  # why the site may list more, as codes
-
-
-def _why_unseen(record: Record) -> list[str]:
-    if not record.sitemaps:
-        return [record.reason or "sitemaps-none"]
-    # A guess that failed matters only while no sitemap has been found.
-    counted = (each for each in record.sitemaps if not (each.is_missed_guess and record.sitemap_count))
-    causes = (each.skipped or each.fault or "not-read" for each in counted if is_unseen(each))
-    return list(dict.fromkeys(filter(None, [record.robots_fetch.fault, *causes])))
-
-
-async def find_urls(
-    tenant: Tenant, result: Result, search: str, start: Place, limit: int, seconds: float, *, job: str | None
-) -> FoundUrls:
-    """Find up to `limit` URLs that contain `search`, or fewer if the time runs out."""
-    budget = Budget(tenant.settings, seconds=seconds)
-    record = await current_record(tenant, result, job)
-    sitemaps = page_reads(record)
-    spellings = {search.lower(), quote(search, "/:?&=%").lower()}
-    rows: list[UrlRow] = []
-
-    def found(place: Place | None) -> FoundUrls:
-        total = sum(max(read.url_count for read in reads) for reads in sitemaps)
-        is_carried = any(each.has_pages for each in record.carried)
-        return FoundUrls(result, rows, place, total, is_carried, _why_unseen(record))
-
-    for number, reads in enumerate(sitemaps[start.sitemap :], start.sitemap):
-        first = start.entry if number == start.sitemap else 0
-        at = 0
-        for batch in url_rows(await load_source(tenant, record, reads), Query(table="urls")):
-            urls = batch.columns.urls if isinstance(batch, UrlColumns) else [row.url for row in batch]
-            text = "\n".join(urls).lower() if at + len(urls) > first else None
-            if text is not None and any(each in text for each in spellings):
-                for index in range(max(0, first - at), len(urls)):
-                    if any(each in urls[index].lower() for each in spellings):
-                        if len(rows) == limit:
-                            return found(Place(number, at + index))
-                        rows.append(batch[index])
-            at += len(urls)
-            await asyncio.sleep(0)
-        budget.spend()
-        if budget.is_spent and number + 1 < len(sitemaps):
-            return found(Place(number + 1))
-    return found(None)
