@@ -61,9 +61,10 @@ async def test_every_domain_with_a_broken_sitemap_is_found_and_its_page_says_why
         )
     broken = sorted(domains[name] for name in BROKEN)
     for options in ({}, {}, {"sitemaps": "none"}):  # read, then unchanged, then carried
-        await rig.sweep(*domains.values(), **options)
+        job = await rig.sweep(*domains.values(), **options)
         assert await client.domains("/ui/domains?broken=true") == broken, options
-        assert (await client.words("/ui/domains")).count("1 broken sitemap") == len(broken)
+        assert (await client.words("/ui/domains?broken=true")).count("1 broken sitemap") == len(broken)
+        assert await client.domains(f"/ui/domains?broken=true&job={job.job_id}") == ([] if options else broken)
     for name, domain in domains.items():
         page = await client.page(f"/ui/domains/{domain}")
         row, problems = rows_of(page)["map.xml"], words(section(page, "problems"))

@@ -78,7 +78,7 @@ async def test_many_steps_give_one_table_with_the_worst_first(sites, client, old
     name, rows = await download(client, page)
     assert (name.endswith('-incomplete.csv"'), len(rows)) == (True, 4)
     page = await to_the_end(client, page)
-    assert f"17 old URLs, and all were gone through. {SUMMARY}" in words(section(page, "summary"))
+    assert f"Done: 17 old URLs. {SUMMARY}" in words(section(page, "summary"))
     name, rows = await download(client, page)
     assert ("incomplete" in name + page, dict(rows), len(rows)) == (False, RESULTS, len(RESULTS))
     assert rows == sorted(rows, key=lambda row: WORST_FIRST.index(row[1]))
@@ -86,6 +86,7 @@ async def test_many_steps_give_one_table_with_the_worst_first(sites, client, old
     lost = await client.page(links(page)["4 lost"])
     assert await table(client, lost) == [path for path, result in rows if result == "lost"]
     assert "HTTP 404. It does not exist" in words(lost)
+    assert f'name="to" value="{staging}"' in page
     assert SUMMARY in await client.words(f"/ui/domains/{old}/migration")
     assert sites.paths(old) == []
 
@@ -103,7 +104,7 @@ async def test_only_a_refresh_of_a_live_page_asks_the_site(sites, client, signed
 async def test_after_a_launch_an_earlier_sweep_has_the_old_urls(rig, sites, client, old):
     await rig.sweep(listing_site(sites, {"/new": html()}, NEW_SITE))
     newer, older = re.findall(r'<option value="([\w-]+)"[^>]*>Swept', await client.page(f"/ui/domains/{old}/migration"))
-    assert "1 old URL, and it was gone through. 1 still there" in words((await start(client, old, job=newer)).text)
+    assert "Done: 1 old URL. 1 still there" in words((await start(client, old, job=newer)).text)
     page = await to_the_end(client, (await start(client, old, job=older)).text)
     assert SUMMARY in words(section(page, "summary"))
     assert "on the live site: 1 still there" in words(section(page, "runs"))

@@ -81,7 +81,7 @@ async def test_states_are_the_same_everywhere_and_nothing_is_rewritten(rig, stor
     listed = (await rig.client.domains(Selection(), "", 100, 60)).results
     views = [await rig.client.domain(domain, None) for domain in SITES]
     details = [await rig.client.domain_details(domain, None, at_length=True) for domain in SITES]
-    for results in (listed, views, [view.record for view in views], [each.history[0] for each in details]):
+    for results in (listed, views, [view.record for view in views], [each.sweeps[0] for each in details]):
         assert [result.robots for result in results] == wanted
     assert [row["robots"] for row in await rig.rows("domains")] == wanted
     assert [(await rig.client.history(domain))[0].robots for domain in SITES] == wanted

@@ -1,7 +1,7 @@
 """What a page shows of one domain, within a time that a page can wait: its crawlers, problems and changes."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -162,14 +162,14 @@ class Problems(NamedTuple):
 class _FileTallies:
     """Counts the errors and warnings of each sitemap, as they pass."""
 
-    def __init__(self, sitemaps: Sequence[SitemapFetch]) -> None:
-        self._counts = {each.url: Counter[tuple[Severity, str, str]]() for each in sitemaps}
+    def __init__(self) -> None:
+        self._counts = defaultdict[str, Counter[tuple[Severity, str, str]]](Counter)
 
     async def counting(self, batches: AsyncIterable[Found]) -> AsyncIterator[Found]:
         async for found in batches:
             for each in found.findings:
                 url = each.subject if each.code in _OF_ITS_SUBJECT else found.place
-                if each.severity != "notice" and url in self._counts:
+                if each.severity != "notice":
                     self._counts[url][each.severity, each.code, each.cause] += 1
             yield found
 
@@ -181,6 +181,8 @@ class _FileTallies:
             yield Found(sitemap.url, [each for each in known if each.code not in codes])
 
     def of(self, url: str) -> list[ProblemCount]:
+        if url not in self._counts:
+            return []
         counts = sorted(self._counts[url].items(), key=lambda item: (SEVERITIES.index(item[0][0]), -item[1]))
         return [ProblemCount(code, severity, number, cause=cause) for (severity, code, cause), number in counts]
 
@@ -188,7 +190,7 @@ class _FileTallies:
 async def _problems(record: Record, tenant: Tenant, seconds: float) -> Problems:
     """Audit the stored files, which can hold millions of URLs, as far as the time allows."""
     sitemaps = without_idle_guesses(sitemap_tree(record))
-    tally, files, cutoff = Tally(), _FileTallies(sitemaps), _Cutoff(tenant, seconds)
+    tally, files, cutoff = Tally(), _FileTallies(), _Cutoff(tenant, seconds)
     await tally.add(files.counting(cutoff.of(stored_findings(tenant, record, AUDITED_AGENT, OtherSites(tenant, None)))))
     if not cutoff.is_whole:
         await tally.add(files.counting(files.not_yet_found(sitemaps)))

@@ -8,7 +8,7 @@ from sitesweep.contracts.records import Record, SitemapFetch
 from sitesweep.formats.problems import Finding, finding, severity_as_noted
 from sitesweep.formats.sitemaps.entries import FEED_KINDS
 from sitesweep.sites.answers import without_idle_guesses
-from sitesweep.sites.records import last_answers
+from sitesweep.sites.records import last_answers, without_carried
 
 REFUSALS = ("blocked", "rate-limited", "proxy-refused")  # these may concern Sitesweep alone
 
@@ -30,3 +30,10 @@ def is_broken(sitemap: SitemapFetch) -> bool:
 def count_broken(record: Record) -> int:
     """Count them by each one's last answer, whichever visit had it."""
     return sum(map(is_broken, without_idle_guesses(last_answers(record))))
+
+
+def broken_in_any_view(record: Record) -> int | None:
+    """Count them, or give None if the visit's own answers and the site's state now have different counts."""
+    count = count_broken(record)
+    has_carried = record.carried or record.carried_failures
+    return None if has_carried and count != count_broken(without_carried(record)) else count

@@ -42,8 +42,7 @@ async def migration_page(call: PageCall, domain: str, query: Asked) -> Response:
     # Only our own script can send the header of a refresh.
     if query.live and query.run and call.is_refresh and not call.token.read_only:
         await advance_run(call.client, latest.domain, query.run)
-    is_whole_sweep = not latest.is_poll and latest.outcome == "ok" and latest.url_count
-    return await _page(call, latest, query, {"to": "", "job": query.job or (latest.job_id if is_whole_sweep else "")})
+    return await _page(call, latest, query)
 
 
 @routes.add("POST", "/ui/domains/{domain}/migration")
@@ -67,12 +66,21 @@ def _redirect_to(run: MigrationRun, **view: str) -> Response:
     return redirect("/ui/domains", run.query.domain, "migration", run=run.id, live=goes_on and "true", **view)
 
 
+def _suggested(latest: Result, run: MigrationRun | None, job: str | None) -> dict[str, str]:
+    """Fill the form in to repeat the run on show. A first one takes a sweep if it can, since its URLs do not change."""
+    if run:
+        return {"to": run.query.to or "", "job": job or run.query.job or ""}
+    is_whole_sweep = not latest.is_poll and latest.outcome == "ok" and latest.url_count
+    return {"to": "", "job": job or (latest.job_id if is_whole_sweep else "")}
+
+
 async def _page(
-    call: PageCall, latest: Result, query: Asked, typed: dict[str, str], refusal: Notice | None = None
+    call: PageCall, latest: Result, query: Asked, typed: dict[str, str] | None = None, refusal: Notice | None = None
 ) -> Response:
     tenant, domain = call.tenant, latest.domain
     runs = await runs_of(tenant, domain)
     run = await find_run(tenant, domain, query.run) if query.run else next(iter(runs), None)
+    typed = typed or _suggested(latest, run, query.job)
     sweeps = [each for each in await tenant.results.stored.history([domain]) if each.url_count]
     return await page(
         call,

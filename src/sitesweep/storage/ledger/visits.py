@@ -11,7 +11,7 @@ from sitesweep.contracts.jobs import ForgottenVisit, Listing, Part
 from sitesweep.contracts.records import Record
 from sitesweep.core import clock
 from sitesweep.core.ports import Statement
-from sitesweep.sites.defects import count_broken
+from sitesweep.sites.defects import broken_in_any_view
 from sitesweep.storage.ledger.results import (
     ENTERING,
     OF_ALL_JOBS,
@@ -241,5 +241,5 @@ def result_row(record: Record) -> dict[str, object]:
         "collected_at": to_ms(record.collected_at),
         "verdicts": record.verdicts,
         "signals": record.signals,
-        "broken_sitemaps": count_broken(record),
+        "broken_sitemaps": broken_in_any_view(record),
     }
