@@ -8,12 +8,14 @@ from loopback.pages import html, index, urlset
 from loopback.sites import Reply, cacheable
 from sitesweep.answers import details
 from sitesweep.apps.dashboard import domain as domain_page
+from sitesweep.contracts.sources import source_named
 from sitesweep.core.ports import Statement
 from sitesweep.watching import site as watched_site
+from sitesweep.watching.watch_list import add_sources
 from tests.dashboard.reading import links, section, words
 from tests.rig import page_urls, plain_site
 from tests.watch.conftest import site  # noqa: F401
-from tests.watch.watching import DAY
+from tests.watch.watching import DAY, feed
 from tests.watch.watching import HOST as PAPER
 
 HOST = "site.web.test"
@@ -134,3 +136,13 @@ async def test_a_poll_that_reads_no_sitemap_does_not_hide_a_broken_one(rig, clie
     await site.start({}, sitemaps="none")
     assert (await rig.tenant.results.get(site.domain)).is_poll
     assert await client.domains("/ui/domains?broken=true") == [site.domain]
+
+
+async def test_a_sources_own_broken_feed_is_found(rig, client, site):  # noqa: F811
+    site.pages |= {"/robots.txt": "", "/blog/feed.xml": feed(site.url("blog/a"))}
+    await add_sources(rig.tenant, [source_named(site.url("blog/feed.xml"))], "")
+    for link, found in (("blog/a", []), ("blog/b?x&y", [site.domain]), ("blog/c", [])):
+        site.pages["/blog/feed.xml"] = feed(site.url(link))
+        await site.poll(DAY)
+        assert await client.domains("/ui/domains?broken=true") == found
+        assert ("has errors" in await client.page(f"/ui/domains/{site.domain}")) == bool(found)

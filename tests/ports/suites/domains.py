@@ -5,10 +5,11 @@ from itertools import permutations
 
 from sitesweep.contracts.jobs import Listing, Part
 from sitesweep.core.ports import Statement
+from sitesweep.formats.crawlers import NAMES
 from sitesweep.storage.ledger.results import Selection, listing_of
 from sitesweep.storage.ledger.statements import statement
 from sitesweep.storage.upgrade.release_0_1 import VISITS_IN_A_STEP, upgrade_ledger
-from tests.ports.suites.ledger import _names, _record, _swept, _tenant
+from tests.ports.suites.ledger import _job_with, _names, _record, _swept, _tenant
 
 
 async def _seeds_of(tenant, domain):
@@ -54,6 +55,19 @@ async def check_a_reports_groups_select_as_labels_do(database):
     for label, names in wanted.items():
         for scope in ({}, {"job_id": job_id}, {"job_id": job_id, "domains": [*ranks, "e.org"]}):
             assert await _names(tenant, labels=[label], **scope) == names, (label, scope)
+
+
+async def check_results_are_selected_by_broken_sitemaps_and_by_any_crawlers_verdict(database):
+    tenant = _tenant(database)
+    job_id = await _job_with(tenant, "a.test", "b.test")
+    sound, broken = _record(job_id, "a.test"), _record(job_id, "b.test")
+    sound.verdicts, broken.verdicts = "a" * len(NAMES), "B".rjust(len(NAMES), "a")
+    broken.sitemaps[0].breaches = ["bad-namespace"]
+    await tenant.visits.index(job_id, [sound, broken], {})
+    for scope in (None, job_id):
+        assert await _names(tenant, job_id=scope, has_broken_sitemaps=True) == ["b.test"]
+        assert await _names(tenant, job_id=scope, verdict=(None, "bB")) == ["b.test"]
+        assert await _names(tenant, job_id=scope, verdict=(0, "bB")) == []
 
 
 async def check_labels_that_come_after_the_result_reach_the_domain(database):
