@@ -31,7 +31,7 @@ def test_a_full_sweep_shows_a_broken_file_which_the_list_finds(tab, cli, sites):
     press(tab, "Search")
     tab.get_by_role("link", name="1 broken sitemap").press("Enter")
     expect(tab.locator("#sitemaps tr", has_text="more.xml")).to_contain_text("An & is not escaped")
-    expect(tab.locator("#history > ol > li > b")).to_have_text(["Swept"] * 3)
+    expect(tab.locator("#history .sweep > b")).to_have_text(["Swept"] * 3)
     tab.get_by_role("link", name="1 not found").press("Enter")
     expect(tab.locator("#found .code")).to_have_text([f"https://{domain}/gone"])
 

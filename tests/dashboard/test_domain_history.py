@@ -41,7 +41,7 @@ async def test_sweeps_and_polls_are_in_one_order_with_removed_urls(rig, client, 
 
 
 async def test_a_busy_sites_events_are_paged_and_hide_no_sweep(rig, client, clock, monkeypatch):
-    monkeypatch.setattr(domain_history, "EVENTS_SHOWN", 2)
+    monkeypatch.setattr(domain_history, "POLLS_SHOWN", 2)
     monkeypatch.setattr(domain_history, "SECONDS", 60)
     for rules in ("", "User-agent: GPTBot\nDisallow: /"):
         domain = (await rig.visit({"/robots.txt": rules})).domain

@@ -5,6 +5,7 @@ from sitesweep.apps.dashboard import wording
 
 KINDS = {"urlset": "A sitemap", "index": "An index", "text": "A text sitemap", "rss": "An RSS feed"}
 KINDS |= {"atom": "An Atom feed", "json": "A JSON Feed"}
+OUTCOMES = wording.OUTCOMES | {"ok": "read"}  # a row does not say whether its sweep was asked to read all
 ROBOTS = {
     "found": "robots.txt was found",
     "html": "robots.txt is a web page",
@@ -12,7 +13,6 @@ ROBOTS = {
     "forbidden": "robots.txt was refused",
     "unreachable": "robots.txt was not reached",
 }
-VERDICTS = {"allowed": "allowed", "partial": "allowed in part", "shut-out": "shut out", "blocked": "blocked"}
 PAGE_RESULTS = {  # the worst first, each with its tone
     "page-not-found": ("failed", "not found"),
     "page-failed": ("failed", "failed to load"),

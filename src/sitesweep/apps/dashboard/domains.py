@@ -11,6 +11,7 @@ from sitesweep.answers.browse import Search, count_matches, is_decided_by_ledger
 from sitesweep.answers.jobs import sweep_id
 from sitesweep.answers.report.groups import values_of
 from sitesweep.answers.rereading import rereading
+from sitesweep.apps.dashboard.domain_wording import OUTCOMES
 from sitesweep.apps.dashboard.labels import LabelPairs, label_picker, picked
 from sitesweep.apps.dashboard.pages import MOST_BACK, PageCall, Pager, Routes, link, page
 from sitesweep.apps.http import json_response
@@ -86,6 +87,7 @@ async def domains_page(call: PageCall, query: PageFilter) -> Response:
             is_searching,
             SHOWN,
         ),
+        outcomes=OUTCOMES,
         crawlers=CRAWLERS,
         chosen_crawler=POSITIONS.get((query.agent or "").lower()),
     )
