@@ -76,8 +76,7 @@ class DomainFilter(Input, kw_only=True):
 
     def selection(self) -> Selection:
         search, labels = self.search and self.search.strip().lower(), split_labels(self.label)
-        chosen = Selection(self.job, None, labels, self.outcome, self.reason, search, self.wanted_verdict())
-        return replace(chosen, has_broken_sitemaps=self.broken)
+        return Selection(self.job, None, labels, self.outcome, self.reason, search, self.wanted_verdict(), self.broken)
 
     def wanted_verdict(self) -> tuple[int | None, str] | None:
         if not (self.agent or self.verdict):

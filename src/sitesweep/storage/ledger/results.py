@@ -168,8 +168,8 @@ class Selection:
     # A crawler's position, and its letters; none of them means unknown. Outdated results pass too.
     # Without a position, any crawler may have them.
     verdict: tuple[int | None, str] | None = None
-    until: str | None = None  # the last name that may be among them
     has_broken_sitemaps: bool = False  # those whose rows do not say pass too
+    until: str | None = None  # the last name that may be among them
 
     @classmethod
     def of(cls, query: Query) -> Self:
