@@ -11,7 +11,7 @@ from sitesweep.apps.dashboard import domain as domain_page
 from sitesweep.apps.dashboard import domains as domains_page
 from sitesweep.core.errors import Outage
 from sitesweep.storage.archive.reading import ArchiveReader
-from tests.dashboard.reading import last_part, links, section, words
+from tests.dashboard.reading import form, last_part, links, section, words
 from tests.history.test_import_beside_others import imported
 from tests.pages.listing import GONE, NOINDEX, listing_site, numbered
 from tests.rig import page_urls, plain_site, plain_sites
@@ -226,3 +226,9 @@ async def test_no_page_of_a_domain_shows_a_raw_code(rig, client, pages):
     for path in ("/ui/domains", *(f"/ui/domains/{domain}{end}" for end in ("", "/urls", "/migration"))):
         text = await client.words(path)
         assert re.findall(r"server-error|not-found|\w+-failed|\dT\d\d:| --\w+", text) == [], path
+
+
+async def test_the_audit_of_a_domain_takes_a_clients_name(rig, client):
+    domain = (await rig.visit(plain_site(HOST))).domain
+    path, fields = form(await client.page(f"/ui/domains/{domain}"), "Download the audit")
+    assert "Tea &amp; Co" in await client.page(path, params=fields | {"client": "Tea & Co"})

@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator
 import msgspec
 from msgspec import structs
 
-from sitesweep.contracts.jobs import JobOptions, Listing
+from sitesweep.contracts.jobs import MAX_NAME_LENGTH, JobOptions, Listing
 from sitesweep.service import sweeps
 from sitesweep.service.operations import LocalClient
 from sitesweep.storage.ledger.jobs import Job
 from sitesweep.storage.ledger.results import Result
 from sitesweep.storage.tenant import Tenant
 from sitesweep.sweeps import orchestrator
+from sitesweep.sweeps.jobs import new_request
 
 SAMPLED_PAGES = 50
 
@@ -41,6 +42,8 @@ async def sweep_domain(client: LocalClient, result: Result, *, in_full: bool = F
     async def listings() -> AsyncIterator[list[Listing]]:
         yield [await tenant.domains.listing(domain)]
 
-    job = await orchestrator.sweep_again(tenant, listings(), options, client.caller)
+    request = new_request(tenant, client.caller, options)
+    request.name = domain[:MAX_NAME_LENGTH]
+    job = await orchestrator.sweep_again(tenant, listings(), request, client.caller)
     assert job
     return job

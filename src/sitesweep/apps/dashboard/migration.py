@@ -10,7 +10,7 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from sitesweep.answers.views import find_result
-from sitesweep.apps.dashboard import domain_wording, wording
+from sitesweep.apps.dashboard import domain_wording, job_wording
 from sitesweep.apps.dashboard.jobs import for_excel
 from sitesweep.apps.dashboard.pages import OfJob, PageCall, Routes, chosen, page, redirect
 from sitesweep.apps.http import failure_of
@@ -95,6 +95,6 @@ async def _page(
         run=run,
         rows=await rows_of(tenant, run, query.result, query.skip, ROWS_SHOWN) if run else [],
         rows_shown=ROWS_SHOWN,
-        formats={name: text for name, text in wording.formats().items() if name != "txt"},
+        formats={name: text for name, text in job_wording.formats().items() if name != "txt"},
         words=domain_wording,
     )

@@ -170,6 +170,7 @@ class Selection:
     verdict: tuple[int | None, str] | None = None
     has_broken_sitemaps: bool = False  # those whose rows do not say pass too
     until: str | None = None  # the last name that may be among them
+    whole_list: bool = False  # `job_id` is a first job, and each domain has its latest result in that job's family
 
     @classmethod
     def of(cls, query: Query) -> Self:
