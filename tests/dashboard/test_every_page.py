@@ -40,7 +40,7 @@ async def fill(sites, data):
                 HOST, {"/robots.txt": robots, "/map.xml": index(["/a.xml", "/b.xml"]), "/a.xml": urlset(urls)}
             )
             job = await rig.sweep(
-                "site,sector", f"{domain},news", f"{down},shop", "not a domain,shop", label_columns=["sector"]
+                "site,sector", f"{domain},news", f"{down},shop", "not a domain,shop", label_columns=["sector"], pages=5
             )
         await rig.finish((await rig.client.sweep_again(job.job_id, "failed")).job_id)
         await Receiver(sites).add_to(rig)
@@ -55,6 +55,8 @@ async def fill(sites, data):
         "/ui/domains?label=sector=news",
         f"{own}?url=/admin",
         f"{own}/urls",
+        f"{own}/pages",
+        f"{own}/migration",
         "/ui/crawlers",
         "/ui/sources/add",
         f"/ui/source?name={down}",
@@ -95,6 +97,7 @@ def test_every_page_fits_a_phone_can_be_read_in_the_dark_and_is_reached_by_tab(t
     forms = {
         "/": ("Or paste domains", "site,sector\none.test,a\nno domain,b", "Check the list"),
         "/ui/webhooks": ("Its URL", Receiver(sites).url, "Add the webhook"),
+        next(each for each in paths if each.endswith("/migration")): (None, None, "Check the old URLs"),
         paths[1]: (None, None, "Export"),
         "/ui/sources/add": ("Or paste addresses", "url,sector\none.test/sport,a\nno domain,b", "Check the list"),
     }

@@ -108,7 +108,7 @@ async def test_a_domains_page_tests_urls_and_shows_problems_and_changes(rig, sit
     await rig.visit(later)
     path = f"/ui/domains/{first.domain}"
     text = words(await client.page(path))
-    assert re.search(rf"Fix: [^/]+ https://{host}/page/1 .* Its code is blocked-url", text)
+    assert re.search(rf"Fix: [^/]+ https://{host}/page/1 robots.txt line 2", text)
     assert "-Disallow: /admin +Disallow: /page/1" in text
     assert f"added https://{host}/page/3" in text
     for url in ("/page/1", "page/1", f"{first.domain}/page/1", f"https://{first.domain}/page/1"):

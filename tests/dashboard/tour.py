@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from loopback.pages import urlset
 from loopback.sites import Reply
+from tests.pages.listing import listing_site, numbered
 from tests.rig import page_urls, plain_site, plain_sites, wait_for
 from tests.webhooks.receiving import TOKEN, Receiver
 
@@ -29,6 +30,7 @@ class Tour:
         self.download_audits()
         self.follow_up()
         self.watch()
+        self.check_a_migration()
         self.sign_out()
 
     def open(self, name):
@@ -87,10 +89,10 @@ class Tour:
         self.press("Search")
         expect(tab.locator("#matches")).to_have_text("1 domain")
         self.follow(self.paper)
-        expect(tab.locator("main h2").nth(2)).to_have_text("What changed")
+        expect(tab.locator("main h2").nth(2)).to_have_text("History")
         expect(tab.locator("#problems details[open]").first).to_contain_text("Fix:")
         expect(tab.locator("#crawlers li").first).to_have_text("blocked everywhere GPTBot")
-        expect(tab.locator("#changes")).to_contain_text("partial → blocked GPTBot")
+        expect(tab.locator("#changes")).to_contain_text("allowed in part → blocked GPTBot")
         self.domain_page = tab.url
         self.follow("Browse its URLs")
         expect(tab.locator("#found tr")).to_have_count(4)
@@ -103,7 +105,9 @@ class Tour:
             return [domain for domain in (self.paper, self.shop, self.down) if domain in audit]
 
         self.tab.goto(self.domain_page)
-        assert named(self.download("Download the audit")) == [self.paper]
+        with self.tab.expect_download() as download:
+            self.press("Download the audit")
+        assert named(download.value.path().read_text()) == [self.paper]
         self.follow("sector: news")
         for wanted in ([self.paper], [self.paper, self.shop, self.down]):
             self.press("Prepare the audit")
@@ -119,6 +123,22 @@ class Tour:
         self.press("Export")
         rows = self.download("Download domains.csv").splitlines()[1:]
         assert [row.split(",")[0] for row in rows] == [self.paper, self.shop, self.down]
+
+    def check_a_migration(self):
+        tab, old = self.tab, listing_site(self.sites, numbered(300), host="old.web.test")  # over one step of a Worker's
+        self.open("Jobs")
+        tab.get_by_label("Or paste domains").fill(old)
+        self.press("Check the list")
+        self.press("Start the sweep")
+        expect(tab.get_by_role("heading", level=1)).to_contain_text("done")
+        tab.goto(f"{self.url}/ui/domains/{old}/migration")
+        tab.get_by_label("The new host").fill(self.sites.add("new.web.test", numbered(299)))
+        self.press("Check the old URLs")
+        expect(tab.locator("#counts .figure")).to_have_text(["1lost", "299still there"], timeout=60_000)
+        with tab.expect_download() as download:
+            self.press("Download all")
+        rows = download.value.path().read_text(encoding="utf-8-sig").splitlines()
+        assert rows[1].startswith(f"https://{old}/p/299,lost")
 
     def watch(self):
         tab, receiver = self.tab, Receiver(self.sites)

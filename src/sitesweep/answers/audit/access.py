@@ -13,6 +13,7 @@ from sitesweep.formats.robots import MatchingLimit, OverLimit, Robots, obeyed_na
 from sitesweep.formats.robots.lines import Rule
 from sitesweep.formats.robots.work import MATCHING_LIMIT
 from sitesweep.formats.urls import target_of
+from sitesweep.sites.defects import REFUSALS
 
 AUDITED_AGENT = "Googlebot"
 ROBOTS_BYTES = 500 * 1024  # RFC 9309 lets crawlers stop there
@@ -25,7 +26,6 @@ _NOT_LITERAL = re.compile(r"%\w{0,2}|[^A-Za-z0-9/_.=?-]")  # wildcards, and what
 _ASSET_FOLDERS = dict.fromkeys(("", "/css", "/js", "/assets", "/static"), "")
 _ASSET_FOLDERS |= {"/_next/static": "_next", "/wp-content/themes/t": "wp-", "/wp-includes/js": "wp-"}
 _ASSETS = {f"{folder}/q7.{ending}": sign for folder, sign in _ASSET_FOLDERS.items() for ending in ("css", "js")}
-_REFUSALS = ("blocked", "rate-limited", "proxy-refused")
 # What any crawler would have met, in words.
 FAILURES = {
     "server-error": "a server error",
@@ -50,7 +50,7 @@ FAULT_WORDS = FAILURES | {
     "limit": "past a limit of size or time",
 }
 # The faults that have advice of their own, with its name in the catalogue.
-_CAUSES = dict.fromkeys(_REFUSALS, "refused") | dict.fromkeys(("dns-not-found", "dns-error"), "no-host")
+_CAUSES = dict.fromkeys(REFUSALS, "refused") | dict.fromkeys(("dns-not-found", "dns-error"), "no-host")
 _CAUSES |= dict.fromkeys(("connect", "timeout", "tls", "private-address"), "no-answer")
 _CAUSES |= {"not-a-sitemap": "other-content", "not-found": "missing"}
 _SEARCH_ENGINES = [crawler.name for crawler in CRAWLERS if crawler.purpose == "search"]
@@ -183,7 +183,7 @@ def guess_findings(record: Record, misses: Sequence[SitemapFetch]) -> Iterator[F
 def _failure(code: str, fetch: Fetch, detail: str) -> Finding:
     cause = _CAUSES.get(str(fetch.fault), "")
     cause = cause if cause in advice_for(code).causes else ""
-    return finding(code, fetch.url, detail, "warning" if fetch.fault in _REFUSALS else None, cause)
+    return finding(code, fetch.url, detail, "warning" if fetch.fault in REFUSALS else None, cause)
 
 
 def _cause(fetch: Fetch) -> str:

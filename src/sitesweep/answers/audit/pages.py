@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from typing import Self
 
-from sitesweep.answers.audit.access import FAILURES, Rules
+from sitesweep.answers.audit.access import FAILURES, FAULT_WORDS, Rules
 from sitesweep.answers.reading import checks_in
 from sitesweep.contracts.audits import PageSummary
 from sitesweep.contracts.ids import utc_text
@@ -32,6 +32,8 @@ _UNKNOWNS = {
     DISALLOWED: "blocked for Sitesweep by robots.txt",
     HEAD_TOO_LONG: "with a head of over 512 KiB",
     "limit": "past a limit of time",
+    "robots-unreachable": "on a host whose robots.txt could not be read",
+    "too-many-hosts": "that lead to too many other hosts",
 }
 
 
@@ -60,7 +62,7 @@ async def page_findings(
 
     def problems(checks: list[PageCheck]) -> Iterator[tuple[str, str, str]]:
         for check in filter(stands, checks):
-            yield from ((code, check.url, seen) for code, seen in _problems_of(check, agent))
+            yield from ((code, check.url, seen) for code, seen in problems_of(check, agent))
 
     counts, unknown, answered = Counter[str](), _Unknown(), 0
     async for checks in checks_of(record, read_body):
@@ -79,7 +81,7 @@ async def page_findings(
     yield list(unknown.findings(record.domain, pages, answered))
 
 
-def _problems_of(check: PageCheck, agent: str) -> Iterator[tuple[str, str]]:
+def problems_of(check: PageCheck, agent: str) -> Iterator[tuple[str, str]]:
     """Give each problem's code, with what was seen."""
     where = f" at {check.final_url}, to which it redirects" if check.final_url else ""
     if check.fault == "not-found":
@@ -110,7 +112,8 @@ class _Unknown:
         with suppress(OverLimit):
             if check.fault == DISALLOWED and rules and await rules.closing(check.url):
                 return  # it is closed to the audited crawler too, and `blocked-url` says so
-        cause = _UNKNOWNS.get(str(check.fault), f"that could not be asked for ({check.fault})")
+        fault = str(check.fault)
+        cause = _UNKNOWNS.get(fault, f"that could not be asked for ({FAULT_WORDS.get(fault, fault)})")
         self._counts[cause] += 1
         self._examples.setdefault(cause, check)
 

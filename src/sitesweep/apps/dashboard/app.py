@@ -11,6 +11,7 @@ from starlette.routing import Route
 from sitesweep.apps.api import Authenticator, create_api, no_such_route
 from sitesweep.apps.dashboard import (
     crawlers,
+    domain,
     domains,
     exports,
     feed,
@@ -18,6 +19,7 @@ from sitesweep.apps.dashboard import (
     labels,
     letters,
     lists,
+    migration,
     sessions,
     source_changes,
     source_lists,
@@ -44,6 +46,8 @@ _MODULES = (
     letters,
     lists,
     domains,
+    domain,
+    migration,
     crawlers,
     watching,
     source_changes,

@@ -22,7 +22,7 @@ REASONS = {
     "redirect-loop": "Its redirects never end",
     "bad-redirect": "A redirect leads nowhere",
     "bad-response": "Its answer is not HTTP",
-    "truncated": "A file stops early",
+    "truncated": "A file has broken entries, or is incomplete",
     "limit": "It is past a limit of size or time",
     "matching-limit": "Its robots.txt takes too much work to match",
     "not-collected": "That host has not been swept",
@@ -125,6 +125,7 @@ _OPTIONS = {  # those that a page has a control for, or shows
     "series": "the trend",
     "search": "the name",
     "q": "the search",
+    "to": "the new host",
     "url": "the URL",
     "agent": "the crawler",
     "allowed_for": "the crawler",
@@ -135,7 +136,9 @@ _OPTIONS = {  # those that a page has a control for, or shows
 _OWN_SENTENCES = {
     "bad-page-cursor": "this link names no place in the list",
     "given-twice": "a part of this address is given twice",
+    "new-site-unreachable": "{host} cannot be reached; check its name, that its server runs, and that it is public",
     "no-job-yet": "there is no job yet",
+    "old-urls-changed": "the site's sitemaps have changed meanwhile; start again, with the URLs of a sweep",
     "outage": "the server's storage does not answer; try again",
     "verdict-without-agent": "the crawler must be one of the well-known crawlers",
 }

@@ -78,7 +78,7 @@ async function keepLive() {
   while (document.body.dataset.check) {
     const isLive = main.dataset.refresh;
     await pause(Number(isLive || 5000));
-    if (document.hidden) continue;
+    if (document.hidden && !main.querySelector("[data-drives-work]")) continue;
     const fresh = await load(isLive ? location.href : "/ui/status");
     patch(byId("banner"), fresh.getElementById("banner"));
     byId("pages").lastElementChild.replaceChildren(...fresh.getElementById("pages").lastElementChild.childNodes);
