@@ -13,8 +13,8 @@ from sitesweep.contracts.jobs import Listing
 from sitesweep.contracts.sources import source_named
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.storage.ledger.sources import SourceRow
-from sitesweep.watching import overview
-from sitesweep.watching.overview import Wanted, recent_events
+from sitesweep.watching import recent
+from sitesweep.watching.recent import Wanted, recent_events
 from tests.dashboard.reading import links, section, words
 from tests.rig import page_urls, plain_site
 from tests.watch.conftest import site  # noqa: F401
@@ -82,7 +82,7 @@ def short_pages(request, monkeypatch):
     stretch, seconds = request.param
     monkeypatch.setattr(reading, "STRETCH", stretch)
     for name, value in {"BATCHES_AT_ONCE": 2, "LEAST_STEPS": 0}.items():
-        monkeypatch.setattr(overview, name, value)
+        monkeypatch.setattr(recent, name, value)
     for name, value in {"SECONDS": seconds, "GROUPS_SHOWN": 2}.items():
         monkeypatch.setattr(feed, name, value)
 

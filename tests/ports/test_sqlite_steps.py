@@ -3,6 +3,7 @@
 from sitesweep.backends.local.sqlite import SqliteDatabase
 from sitesweep.contracts.jobs import Listing
 from sitesweep.storage.ledger import visits
+from sitesweep.storage.ledger.feed import BatchFilter
 from sitesweep.storage.ledger.results import Selection
 from sitesweep.storage.ledger.statements import migrations
 from sitesweep.storage.ledger.watch_list import EventRow, PollEnd
@@ -55,10 +56,10 @@ async def test_the_events_of_one_site_are_found_by_an_index(tmp_path):
         await tenant.watches.finish_polls([PollEnd(watch, None, None, [EventRow(1, 1, body="[]")] * batches)])
     database._connection.set_progress_handler(lambda: bool(steps.append(1)), 1)
 
-    assert [row.position for row in await tenant.feed.newest(0, OTHERS + 1, 10, domains=["quiet.test"])] == [1]
+    newest = await tenant.feed.between(0, OTHERS + 1, 10, BatchFilter(["quiet.test"]), backwards=True)
+    assert [row.position for row in newest] == [1]
     assert [row.position for row in await tenant.feed.after(0, 10, ["quiet.test", "other.test"])] == [1]
     assert await tenant.feed.position_before(2**45) is None
-    assert await tenant.feed.activity("quiet.test", 2**45, 2**45, 1) == [1]
     assert 0 < len(steps) < OTHERS
     database.close()
 

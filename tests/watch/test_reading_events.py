@@ -15,7 +15,7 @@ from sitesweep.core import clock as real_clock
 from sitesweep.storage.ledger.feed import Feed
 from sitesweep.storage.ledger.results import lines
 from sitesweep.storage.ledger.watch_list import EventRow, PollEnd
-from sitesweep.watching.overview import Wanted, recent_events
+from sitesweep.watching.recent import Wanted, recent_events
 from tests.watch.hosts import Host
 from tests.watch.watching import DAY, HOUR
 from tests.webhooks.receiving import Receiver, new_url

@@ -10,7 +10,7 @@ from sitesweep.core.clock import now_ms
 from sitesweep.core.errors import Refused
 from sitesweep.service import events
 from sitesweep.storage.ledger.webhooks import Hook
-from sitesweep.watching.overview import Wanted, recent_events
+from sitesweep.watching.recent import Wanted, recent_events
 from sitesweep.watching.scheduler import expire_events
 from sitesweep.watching.webhooks import status
 from sitesweep.watching.webhooks.delivery import new_secret

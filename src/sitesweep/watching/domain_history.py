@@ -7,7 +7,7 @@ from sitesweep.answers.rereading import rereading
 from sitesweep.contracts.events import EventType, FeedFilter
 from sitesweep.storage.ledger.results import Result
 from sitesweep.storage.tenant import Tenant
-from sitesweep.watching.overview import Group, Wanted, recent_events
+from sitesweep.watching.recent import Group, Wanted, recent_events
 
 POLLS_SHOWN, SWEEPS_SHOWN = 10, 30
 SECONDS = 0.03

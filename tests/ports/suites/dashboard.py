@@ -47,7 +47,6 @@ async def check_the_feed_is_read_from_its_end_and_sources_by_their_state(databas
     assert await positions(domains=["a.test"]) == await positions(labels=[("s", "news")]) == [6, 2]
     assert [row.position for row in await tenant.feed.after(2, 5, ["a.test", "c.test"])] == [6]
     assert [await tenant.feed.position_before(now_ms() + ahead) for ahead in (-day, day)] == [0, None]
-    assert await tenant.feed.activity("a.test", now_ms() + day, day, 3) == [0, 5, 0]
     failing = SourceFilter(state="failing", is_as_stored=True)
     (row,) = await tenant.sources.of_domains(["b.test"])
     row.state, row.due_at = "failing", None

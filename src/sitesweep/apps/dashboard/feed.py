@@ -17,7 +17,7 @@ from sitesweep.contracts.sources import source_named
 from sitesweep.core.errors import BadOption, Refused
 from sitesweep.formats.crawlers import NAMES
 from sitesweep.service.operations import Input, label_pairs
-from sitesweep.watching.overview import Recent, Wanted, part_of_group, recent_events
+from sitesweep.watching.recent import Recent, Wanted, part_of_group, recent_events
 
 SECONDS, SCRIPT_SECONDS = 0.05, 0.3
 GROUPS_SHOWN = 25

@@ -18,7 +18,7 @@ from sitesweep.service.operations import Input
 from sitesweep.service.sources import find_source
 from sitesweep.sites.coverage import stories_by_day
 from sitesweep.storage.ledger.watch_list import OVERDUE_MS
-from sitesweep.watching.overview import Recent, Wanted, recent_events
+from sitesweep.watching.recent import Recent, Wanted, recent_events
 from sitesweep.watching.source_files import glance_at
 from sitesweep.watching.source_search import SourceChoice, Standing, state_counts, worst_first
 

@@ -106,12 +106,6 @@ class Feed(TenantTables):
         rows = await self._read("nth_batch_of_domains", values, domains=listed, order=_order(backwards))
         return rows[0]["position"] if rows else None
 
-    async def activity(self, domain: str, until: int, span: int, spans: int) -> list[int]:
-        """Count a domain's new URLs in each span of milliseconds, the oldest first."""
-        values = {"domain": domain, "since": until - span * spans, "until": until, "span": span}
-        found = {row["age"]: row["urls"] for row in await self._read("activity", values)}
-        return [found.get(age, 0) for age in reversed(range(spans))]
-
     async def batch_at(self, position: int) -> EventBatchRow | None:
         """Find the batch that ends at this position. None if it has expired, or its domain is forgotten."""
         bounds, rows = await self.bounds(), await self.after(position - 1, 1)

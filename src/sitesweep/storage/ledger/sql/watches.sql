@@ -216,12 +216,6 @@ SELECT mark FROM (
     SELECT position, size, mark FROM events WHERE tenant = :tenant AND position >= :position ORDER BY position LIMIT 1
 ) AS batch WHERE position - size < :position
 
--- name: activity
--- D1 binds every number as a float.
-SELECT (CAST(:until AS BIGINT) - found_at) / CAST(:span AS BIGINT) AS age, CAST(sum(new_urls) AS BIGINT) AS urls
-FROM events {by_domain}
-WHERE tenant = :tenant AND domain = :domain AND found_at > :since AND found_at <= :until GROUP BY 1
-
 -- name: oldest_events
 SELECT position, found_at, body_key FROM events WHERE tenant = :tenant ORDER BY position LIMIT :limit
 

@@ -6,34 +6,17 @@ from typing import NamedTuple
 from sitesweep.answers.browse import Search
 from sitesweep.answers.feed import EventReader, cursor_of, feed_bounds, resolved_filter, shown
 from sitesweep.contracts.events import Event, FeedFilter
-from sitesweep.contracts.watches import DAY
-from sitesweep.core import clock
 from sitesweep.core.budget import Budget
 from sitesweep.storage.ledger.feed import Bounds, EventBatchRow
 from sitesweep.storage.ledger.results import joined_labels
-from sitesweep.storage.ledger.watch_list import Watch
 from sitesweep.storage.tenant import Tenant
 from sitesweep.watching.groups import Entry, entries_of
 
-ACTIVITY_DAYS = 14
 BATCHES_AT_ONCE = 60
 LEAST_STEPS, LEAST_EVENTS = 12, 3000  # that are read however short the time, so that ten groups are mostly ten
 MOST_BATCHES = 300  # in a group; a poll with more makes several
 MOST_READ, MOST_STORED = 2000, 2  # of one group: the events that are looked through, and the batches from the store
 LISTED = 20  # of a burst of new URLs
-
-
-class Site(NamedTuple):
-    watch: Watch
-    activity: list[int]  # the new URLs of each day that the feed keeps, the oldest first
-
-
-async def with_activity(tenant: Tenant, watch: Watch) -> Site:
-    days = max(1, min(ACTIVITY_DAYS, int(tenant.settings.event_days or ACTIVITY_DAYS)))
-    if watch.last_new_url_at is None:
-        return Site(watch, [0] * days)
-    end_of_today = (clock.now_ms() // (DAY * 1000) + 1) * DAY * 1000 - 1
-    return Site(watch, await tenant.feed.activity(watch.domain, end_of_today, DAY * 1000, days))
 
 
 class Wanted(NamedTuple):
