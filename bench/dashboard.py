@@ -101,7 +101,7 @@ def dashboard(folder: Path) -> None:
         "Domains: a name that none has": "/ui/domains?search=nowhere",
         "Domains: a job's failures of one reason": f"/ui/domains?job={job}&outcome=failed&reason=timeout",
         "Domains: a job's, with a label that one has": f"/ui/domains?job={job}&label=rank=77",
-        "Domains: the top 100 that shut out a crawler": "/ui/domains?agent=GPTBot&verdict=shut-out&group=rank=1-100",
+        "Domains: the top 100 that shut out a crawler": "/ui/domains?agent=GPTBot&verdict=shut-out&label=rank=1-100",
         "Domains: those with broken sitemaps": "/ui/domains?broken=true",
         "Domains: those that block any crawler": "/ui/domains?verdict=blocked",
         "A domain": "/ui/domains/s1.sites.test",
@@ -111,6 +111,8 @@ def dashboard(folder: Path) -> None:
         "AI crawlers, not yet counted": "/ui/crawlers",
         "AI crawlers, counted": "/ui/crawlers",
         "AI crawlers: a trend with the million": "/ui/crawlers?every=true",
+        "AI crawlers: that trend for a label": "/ui/crawlers?every=true&label=sector=news",
+        "AI crawlers: its panel, for a label that one has": "/ui/crawlers?every=true&panel=true&label=rank=77",
         "A source": f"/ui/source?name={source}",
         "Changing all sources of a label": "/ui/sources/change?all=true&label=sector=news",
         "Watching": "/ui/watching",
@@ -129,11 +131,21 @@ def dashboard(folder: Path) -> None:
             time.sleep(0.1)
         with httpx.Client(base_url=link[1], timeout=60) as browser:
             browser.get(link[2], follow_redirects=True).raise_for_status()
+            pages |= _previews(browser)
             rows = [[name, *_times(browser, path)] for name, path in pages.items()]
     finally:
         server.process.terminate()
     title = f"Dashboard: {DOMAINS:,} domains, {DOMAINS // ONE_WATCHED_IN:,} of them watched"
     print_table(title, ["page", "ms to render, slowest try", "seconds until complete"], rows)
+
+
+def _previews(browser: httpx.Client) -> dict[str, str]:
+    """Give a list of 100,000 rows, and the pages that preview it."""
+    rows = "".join(f"https://new-{number}.test/section,news\n" for number in range(100_000))
+    form = re.findall(r'data-check="(\w+)"', browser.get("/").text)
+    given = browser.post("/ui/lists", data={"check": form[0]}, files={"file": ("new.csv", f"url,sector\n{rows}")})
+    path = given.headers["location"]
+    return {"A list of 100,000 rows, to be swept": path, "The same, to be watched": f"{path}/watch"}
 
 
 def _times(browser: httpx.Client, path: str) -> list[str]:
@@ -150,6 +162,9 @@ def _times(browser: httpx.Client, path: str) -> list[str]:
         onward = re.search(r'rel="next" href="([^"]+)"', text)
         text = browser.get(html.unescape(onward[1]) if onward else path, headers={"X-Refresh": "1"}).text
         requests += 1
+    picker = first
+    while labels := re.search(r'data-more-labels="([^"]+)"', picker):
+        picker, requests = browser.get(html.unescape(labels[1])).text, requests + 1
     more = re.search(r'data-more="([^"]+)"', first)
     count = more and httpx.URL(html.unescape(more[1]))
     while count and (cursor := browser.get(count).json()["cursor"]):

@@ -42,9 +42,9 @@ def test_a_run_whose_messages_nobody_reads_is_finished(cli, sites):
 async def test_the_loser_of_a_race_for_a_file_joins_the_winner_s_job_and_is_never_reopened(rig, monkeypatch):
     winners = []
 
-    async def after_a_rival(tenant, plan, options, caller):
+    async def after_a_rival(tenant, plan, options, caller, name):
         winners.append((await orchestrate(tenant, copy.deepcopy(plan), options, Caller("rival"))).job_id)
-        return await orchestrate(tenant, plan, options, caller)
+        return await orchestrate(tenant, plan, options, caller, name)
 
     monkeypatch.setattr("sitesweep.service.sweeps.orchestrate", after_a_rival)
     inputs = [SeedInput("list", ["list.txt"], typed=b"a.test")]

@@ -52,5 +52,5 @@ async def schedule_and_count(tenant, size):
     assert (await tenant.sources.late_domains(9), await tenant.sources.any_given_up()) == ([], False)
     assert await tenant.sources.stored_counts() == {"healthy": size}
     assert await tenant.sources.chosen(SourceFilter(state="failing", is_as_stored=True)) == []
-    until = await tenant.sources.name_ahead(SourceFilter(), "m", 20)
+    until = await tenant.sources.name_ahead(SourceFilter(), "m", 5)
     assert until and await tenant.sources.chosen(SourceFilter(search="nowhere", until=until), "m") == []
