@@ -1,14 +1,19 @@
 """Changing, stopping and restarting sources, without a script."""
 
+from collections import Counter
+
 import pytest
 
 from sitesweep.apps.dashboard import source_changes, watching
 from sitesweep.contracts.jobs import JobOptions
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.service import many_sources
+from sitesweep.service.sources import Edit
+from sitesweep.storage.ledger.sources import SourceFilter
+from sitesweep.storage.ledger.watch_list import WatchFilter
 from sitesweep.watching.watch_list import stop_sources
 from tests.dashboard.reading import links, words
-from tests.dashboard.sources import note, polled, send, watch, watched
+from tests.dashboard.sources import DAY_MS, note, polled, send, watch, watched
 
 SAVE = "Save the changes"
 
@@ -153,3 +158,31 @@ async def test_an_action_on_no_source_returns_to_the_view(rig, client):
     assert note(await client.page("/ui/sources/change?all=true&search=z")) == "No source matches any more."
     await client.submit("/ui/sources/change", do="stop")
     assert list(await watched(rig)) == ["a.test"]
+
+
+async def states(rig):
+    """The state of each source and of each host, which the counts must agree with."""
+    sources = {row.name: row.state for row in await rig.tenant.sources.chosen(SourceFilter())}
+    assert await rig.tenant.sources.counts() == Counter(sources.values())
+    return sources, [each.state for each in await rig.tenant.watches.chosen(WatchFilter())]
+
+
+@pytest.mark.parametrize("deed", [Edit(every=900), Edit(labels={"a": "b"}), "stop"])
+async def test_a_change_leaves_late_sources_late(rig, deed):
+    await watch(rig, "a.test", "a.test/x")
+    await polled(rig, "a.test", "healthy", due_in=-DAY_MS)
+    await many_sources.apply_to_named(rig.client, deed, ["a.test/x"])
+    sources, hosts = await states(rig)
+    assert (set(sources.values()), hosts) == ({"late"}, ["late"])
+
+
+@pytest.mark.parametrize(("stopped", "host"), [(["a.test", "a.test/x"], "unknown"), (["a.test/x"], "healthy")])
+async def test_a_restarted_source_is_not_healthy_before_it_is_read(rig, client, stopped, host):
+    await watch(rig, "a.test", "a.test/x")
+    await polled(rig, "a.test", "healthy")
+    await stop_sources(rig.tenant, stopped)
+    await many_sources.apply_to_named(rig.client, "restart", stopped)
+    assert await states(rig) == ({"a.test": host, "a.test/x": "unknown"}, [host])
+    assert "It was stopped, and has not been read since. It is due now" in await client.words(
+        "/ui/source?name=a.test/x"
+    )

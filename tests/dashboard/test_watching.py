@@ -7,9 +7,10 @@ import pytest
 
 from loopback.pages import index, rss, urlset
 from loopback.sites import Reply
+from sitesweep.answers.views import source_view, watch_view
 from sitesweep.apps.dashboard import source_wording, watching
 from sitesweep.watching import source_files, source_search
-from sitesweep.watching.watch_list import stop_sources
+from sitesweep.watching.watch_list import restart_sources, stop_sources
 from tests.dashboard.reading import links, section, words
 from tests.dashboard.sources import DAY_MS, polled, send, table, watch
 from tests.watch.conftest import host, site  # noqa: F401
@@ -206,3 +207,26 @@ async def test_a_watch_of_robots_alone_claims_no_coverage(client, site):  # noqa
     await site.start({"/robots.txt": ""}, sitemaps="none")
     assert "Its URLs are not watched" in await client.page(f"/ui/source?name={site.domain}")
     assert table(await client.page("/ui/watching"), "sources")[0][-1] == "not watched"
+
+
+async def test_a_feed_whose_host_is_down_has_the_times_of_its_hosts_attempts(rig, host):  # noqa: F811
+    host.site.pages["/robots.txt"] = Reply(status=503)
+    await host.watch("rss")
+    await host.site.run_for(3 * HOUR)
+    source, own_host = source_view((await host.rows())["rss"]), watch_view(await host.site.watch())
+    assert source.last_polled_at == own_host.last_polled_at is not None
+    assert source.next_poll_at == own_host.next_poll_at
+
+
+@pytest.mark.parametrize(("status", "state", "told"), [(200, "healthy", []), (500, "failing", ["healthy"])])
+async def test_a_restarted_source_tells_only_of_a_real_change_of_state(rig, host, status, state, told):  # noqa: F811
+    host.publish("story", "/rss")
+    await host.watch("rss")
+    names = [f"{host.site.domain}/rss"]
+    await stop_sources(rig.tenant, names)
+    host.site.pages["/rss"] = Reply(host.site.pages["/rss"], status)
+    await host.site.poll(after=9 * HOUR)
+    await restart_sources(rig.tenant, names)
+    await host.site.poll()
+    assert ((await host.rows())["rss"].state, (await host.site.watch()).state) == (state, state)
+    assert [event["before"] for event in await host.site.events(types=["state-changed"])] == told

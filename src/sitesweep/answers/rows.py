@@ -314,7 +314,7 @@ def source_row(row: SourceRow) -> SourceTableRow:
     source, coverage, section = row.source(), row.decoded_coverage(), row.decoded_section()
     options, now = source.options, clock.unix_time()
     figures = figures_of(coverage, now)
-    follows_site = row.url is None or section is not None
+    polled_at, due_at = (row.site_polled_at, row.site_due_at) if row.url is None or section else _own_times(row)
     return SourceTableRow(
         source=row.name,
         domain=row.domain,
@@ -333,9 +333,15 @@ def source_row(row: SourceRow) -> SourceTableRow:
         every=options.every,
         max_every=options.max_every,
         robots_every=options.longest_robots_wait,
-        last_polled_at=_time(row.site_polled_at if follows_site else row.polled_at),
-        next_poll_at=_time(row.site_due_at if follows_site else row.due_at),
+        last_polled_at=_time(polled_at),
+        next_poll_at=_time(due_at),
     )
+
+
+def _own_times(row: SourceRow) -> tuple[int | None, int | None]:
+    """Give the last and next poll of a source with its own files. A poll that finds its host down gets no further."""
+    polled_at = row.polled_at or (row.site_polled_at if row.state == "failing" else None)
+    return polled_at, row.due_at and max(row.due_at, row.site_due_at or 0)
 
 
 def _taken_for(row: SourceRow, source: Source, section: Section | None) -> str | None:

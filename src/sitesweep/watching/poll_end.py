@@ -114,7 +114,7 @@ class PollEnding:
         """Tell of the sources whose state has changed, and give the watch the worst state of all."""
         watch, sources = self._watch, self._sources.loaded.values()
         changed = [each for each in sources if each.health_before != (each.row.state, each.row.reason)]
-        by_change = grouped(changed, lambda each: (each.health_before[0], each.row.state, each.row.reason))
+        by_change = grouped(changed, lambda each: (each.state_last_found, each.row.state, each.row.reason))
         for (before, after, reason), own in by_change.items():
             if before not in ("unknown", after):
                 fields: dict[str, object] = {"before": before, "after": after, "reason": reason}

@@ -106,6 +106,11 @@ class PolledSource:
     def health_before(self) -> tuple[Health, str | None]:
         return self._row_before.state, self._row_before.reason
 
+    @property
+    def state_last_found(self) -> Health:
+        """The state from which an event tells of a change. A healthy source that is restarted is `unknown` at first."""
+        return "healthy" if self._row_before.reason == "restarted" else self._row_before.state
+
     def changed_row(self) -> SourceRow | None:
         row = self.current_row()
         return None if row == self._row_before else row

@@ -37,7 +37,7 @@ FILE_KINDS = {
     "atom": "Atom feed",
     "json": "JSON feed",
 }
-ADVICE = {
+_ADVICE = {
     "failing": "New stories may be missed meanwhile. It is tried again by itself; if this lasts, check its address.",
     "late": "It should have been read over ten minutes ago. The workers are behind, or none is running.",
     "flooding": "Its stories cannot be told from that noise. If it has a feed, watch that instead.",
@@ -55,6 +55,7 @@ EFFECTS = {  # each with its tone
     "same": ("unknown", "watched already, stays as it is"),
 }
 _REASONS = {  # for a source, these may also be of its row's own address
+    "restarted": "It was stopped, and has not been read since",
     "not-found": "Its address, or a sitemap or feed that it needs, does not exist",
     "client-error": "Its address, or a sitemap or feed that it needs, was refused",
     "not-a-sitemap": "What should be its sitemap or feed is something else",
@@ -70,6 +71,12 @@ def why(source: SourceView) -> str:
     if source.state == "moved":
         return f"It now leads to {source.reason}"
     return _REASONS.get(source.reason) or cause(source.reason)
+
+
+def advice(source: SourceView, *, is_watched: bool) -> str:
+    if is_watched and source.reason == "restarted":
+        return "It is due now, and goes on from its last read."
+    return _ADVICE.get(source.state if is_watched else "stopped", "")
 
 
 def wait(seconds: float) -> str:

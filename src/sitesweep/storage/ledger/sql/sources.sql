@@ -69,7 +69,11 @@ LIMIT :limit
 -- name: any_watch_given_up
 SELECT domain FROM watches {given_up} WHERE tenant = :tenant AND reason = 'dead-letter' LIMIT 1
 
+-- name: restarts_healthy
+(sources.is_watched = 0 AND excluded.is_watched = 1 AND sources.state = 'healthy')
+
 -- name: put_sources
+-- A change reads nothing, so a late source stays late, and one that was stopped is not healthy until it is read.
 INSERT INTO sources (tenant, domain, name, url, labels, files, includes, excludes, options, is_watched, added_at, due_at)
 SELECT
     :tenant, value->>'domain', value->>'name', value->>'url', value->>'labels', value->>'files', value->>'includes',
@@ -78,7 +82,10 @@ SELECT
 FROM {each_row} WHERE true
 ON CONFLICT (tenant, domain, name) DO UPDATE SET
     url = excluded.url, labels = excluded.labels, files = excluded.files, includes = excluded.includes,
-    excludes = excluded.excludes, options = excluded.options, is_watched = excluded.is_watched, due_at = excluded.due_at
+    excludes = excluded.excludes, options = excluded.options, is_watched = excluded.is_watched,
+    due_at = CASE WHEN sources.due_at < excluded.due_at THEN sources.due_at ELSE excluded.due_at END,
+    state = CASE WHEN {restarts_healthy} THEN 'unknown' ELSE sources.state END,
+    reason = CASE WHEN {restarts_healthy} THEN 'restarted' ELSE sources.reason END
 
 -- name: finish_sources
 INSERT INTO sources (

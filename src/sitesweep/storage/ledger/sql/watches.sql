@@ -48,11 +48,14 @@ ON CONFLICT (tenant, domain) DO UPDATE SET labels = excluded.labels, sitemaps = 
 
 -- name: add_watches
 -- A version starts from the time, so that none comes twice after a rebuild or a `forget`.
+-- As in `put_sources`, no watch becomes healthy by this.
 INSERT INTO watches (tenant, domain, list, options, version, next_poll_at, send_at, set_at)
 SELECT :tenant, value->>'domain', coalesce(CAST(:list AS TEXT), ''), value->>'options', :now, :now, :now, :now FROM {each_row} WHERE true
 ON CONFLICT (tenant, domain) DO UPDATE SET
     list = coalesce(CAST(:list AS TEXT), watches.list), options = excluded.options, version = watches.version + 1, source_count = 0,
-    next_poll_at = excluded.next_poll_at, send_at = excluded.send_at, set_at = excluded.set_at, sends = 0
+    next_poll_at = CASE WHEN watches.next_poll_at < :now THEN watches.next_poll_at ELSE excluded.next_poll_at END,
+    state = CASE WHEN watches.next_poll_at IS NULL AND watches.state = 'healthy' THEN 'unknown' ELSE watches.state END,
+    send_at = excluded.send_at, set_at = excluded.set_at, sends = 0
 
 -- name: these_watches
 (tenant, domain) IN (SELECT w.tenant, w.domain FROM {each_row} {join_watch})
