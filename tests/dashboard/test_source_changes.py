@@ -12,8 +12,10 @@ from sitesweep.service.sources import Edit
 from sitesweep.storage.ledger.sources import SourceFilter
 from sitesweep.storage.ledger.watch_list import WatchFilter
 from sitesweep.watching.watch_list import stop_sources
+from tests.archive.stores import rebuilt
 from tests.dashboard.reading import links, words
 from tests.dashboard.sources import DAY_MS, note, polled, send, watch, watched
+from tests.rig import plain_sites
 
 SAVE = "Save the changes"
 
@@ -186,3 +188,22 @@ async def test_a_restarted_source_is_not_healthy_before_it_is_read(rig, client, 
     assert "It was stopped, and has not been read since. It is due now" in await client.words(
         "/ui/source?name=a.test/x"
     )
+
+
+async def test_a_label_that_a_bare_host_loses_leaves_its_domain_also_in_a_rebuilt_ledger(rig, client, tmp_path):
+    async def labels(of):
+        found = await of.tenant.watches.listings(domains)
+        return [dict(found[domain].labels) for domain in domains]
+
+    removed, again, section, swept_since = domains = plain_sites(rig.sites, 4)
+    await rig.sweep(*domains, labels={"desk": "news", "kept": "1"})
+    await watch(rig, removed, again, swept_since, f"{section}/x", labels=[("desk", "news")])
+    await rig.sweep(swept_since, labels={"desk": "shop"})
+    await send(client, await client.page("/ui/sources/change?all=true"), SAVE, removeLabel="desk")
+    await many_sources.apply_to_named(rig.client, Edit(labels={"desk": "news"}), [again])
+    await many_sources.apply_to_named(rig.client, Edit(every=900), [removed])
+    found = await labels(rig)
+    assert [each.get("desk") for each in found] == [None, "news", "news", "shop"]
+    assert all(each["kept"] == "1" for each in found)
+    async with rebuilt(rig, tmp_path) as other:
+        assert (await labels(other))[:3] == found[:3]

@@ -1,7 +1,7 @@
 """What the store holds about a job: its request, its seed files' parts, and their markers."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
@@ -174,6 +174,9 @@ class Listing(Shape, array_like=True, kw_only=False):
         named = {name for name, _ in later.labels}
         labels = sorted([*later.labels, *(label for label in self.labels if label[0] not in named)])
         return Listing(self.domain, labels, later.sitemaps or self.sitemaps)
+
+    def without(self, labels: Container[Label]) -> "Listing":
+        return Listing(self.domain, [label for label in self.labels if label not in labels], self.sitemaps)
 
 
 class PrunedListing(Stored, kw_only=True):

@@ -67,6 +67,7 @@ class WatchListChange(Stored, kw_only=True):
     sources: list[Source] = []  # that are added, each as it now is; or that are removed
     domains: list[Listing] = []  # what the rows of bare hosts say of their domains; or those that are forgotten
     watch: WatchOptions | None = None  # only in version 1, where each domain was one source
+    removed_labels: dict[str, list[Label]] = {}  # that domains lose, since they were taken from their bare hosts
 
 
 class Day(Shape, array_like=True, kw_only=False):

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from sitesweep.contracts import keys
 from sitesweep.contracts.ids import to_ms
-from sitesweep.contracts.jobs import Listing
+from sitesweep.contracts.jobs import Label, Listing
 from sitesweep.contracts.sources import Source, WatchListChange
 from sitesweep.core.batches import batched, grouped
 from sitesweep.core.errors import Damaged, TooNew
@@ -31,6 +31,7 @@ class _ListedDomain:
     listing: Listing | None = None  # what the rows of its bare host have said of the domain
     last: Listing | None = None  # what the last of them said
     said_at: int = 0
+    removed_at: dict[Label, int] = field(default_factory=dict)  # of labels that no later row has given again
 
 
 class StoredList:
@@ -65,6 +66,12 @@ class StoredList:
                 listed = self._listed.setdefault(said.domain, _ListedDomain())
                 listed.listing = listed.listing.replaced_by(said) if listed.listing else said
                 listed.last, listed.said_at = said, at
+                removed = change.removed_labels.get(said.domain, [])
+                listed.listing = listed.listing.without(removed)
+                listed.removed_at = {
+                    label: time for label, time in listed.removed_at.items() if label not in said.labels
+                }
+                listed.removed_at |= dict.fromkeys(removed, at)
         for source in sources:
             known = self._listed.get(source.domain, _ListedDomain()).sources.get(source.name)
             if change.action == "add":
@@ -103,6 +110,9 @@ class StoredList:
             if listed.listing:
                 is_later = listed.said_at >= swept_at.get(domain, 0)
                 listing = listing.replaced_by(listed.listing) if is_later else listed.listing.replaced_by(listing)
+            listing = listing.without(
+                {label for label, at in listed.removed_at.items() if at >= swept_at.get(domain, 0)}
+            )
             listings.append(listing)
             for each in listed.sources.values():
                 source = each.source

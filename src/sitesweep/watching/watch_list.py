@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, structs
 
 from sitesweep.contracts import keys
-from sitesweep.contracts.jobs import Listing
+from sitesweep.contracts.jobs import Label, Listing
 from sitesweep.contracts.sources import MOST_SOURCES_OF_A_HOST, Source, WatchListChange
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.core import clock
 from sitesweep.core.batches import grouped
 from sitesweep.core.errors import TooLarge
-from sitesweep.storage.ledger.locks import WATCH_LIST, next_stamp
+from sitesweep.storage.ledger.locks import WATCH_LIST
 from sitesweep.storage.ledger.sources import SourceRow
 from sitesweep.storage.tenant import Tenant
 from sitesweep.watching.sources import site_options
@@ -57,10 +57,15 @@ async def add_sources(
 
 
 async def edit_sources(tenant: Tenant, names: Sequence[str], edit: Callable[[Source], Source]) -> ListChange:
-    """Change the sources of these names that are being watched."""
+    """Change the watched sources of these names. A label that a bare host loses, its domain loses too."""
     async with tenant.locks.holding(WATCH_LIST):
-        edited = [edit(row.source()) for row in (await tenant.sources.named(names)).values() if row.is_watched]
-        return await _enter(tenant, edited, None, is_exact=True, is_dry_run=False)
+        sources = [row.source() for row in (await tenant.sources.named(names)).values() if row.is_watched]
+        edited, removed_labels = list(map(edit, sources)), {}
+        for old, new in zip(sources, edited, strict=True):
+            kept = {name for name, _ in new.labels}
+            if not old.url and (lost := [label for label in old.labels if label[0] not in kept]):
+                removed_labels[old.domain] = lost
+        return await _enter(tenant, edited, None, is_exact=True, is_dry_run=False, removed_labels=removed_labels)
 
 
 async def restart_sources(tenant: Tenant, names: Sequence[str]) -> list[str]:
@@ -108,9 +113,15 @@ def _merged(given: Source, row: SourceRow | None, how: Merging) -> Merged:
 
 
 async def _enter(
-    tenant: Tenant, sources: Sequence[Source], list_id: str | None, *, is_exact: bool, is_dry_run: bool
+    tenant: Tenant,
+    sources: Sequence[Source],
+    list_id: str | None,
+    *,
+    is_exact: bool,
+    is_dry_run: bool,
+    removed_labels: dict[str, list[Label]] | None = None,
 ) -> ListChange:
-    domains = list(dict.fromkeys(each.domain for each in sources))
+    domains, removed_labels = list(dict.fromkeys(each.domain for each in sources)), removed_labels or {}
     known = {row.name: row for row in await tenant.sources.of_domains(domains)}
     seeds, change, different = await tenant.watches.listings(domains), ListChange(), []
     listings, said = {domain: Listing(domain) for domain in domains if domain not in seeds}, []
@@ -125,14 +136,17 @@ async def _enter(
         different.append(source)
         if not given.url:
             said.append(given.listing())
-            listings[given.domain] = of_domain.replaced_by(given.listing())
+            listings[given.domain] = of_domain.replaced_by(given.listing()).without(
+                removed_labels.get(given.domain, ())
+            )
     now = clock.now()
     rows = [SourceRow.of(each, int(now.timestamp() * 1000)) for each in different]
     options = options_after(known.values(), rows)
     if is_dry_run:
         return change
     if different:
-        await note_change(tenant, WatchListChange(action="add", at=now, sources=different, domains=said))
+        noted = WatchListChange(action="add", at=now, sources=different, domains=said, removed_labels=removed_labels)
+        await note_change(tenant, noted)
         await tenant.watches.change(rows, options, list(listings.values()), list_id)
     if list_id is not None:
         await tenant.watches.move([domain for domain in domains if domain not in options], list_id)
@@ -179,6 +193,6 @@ def are_alike(old: Source, new: Source) -> bool:
 
 async def note_change(tenant: Tenant, change: WatchListChange) -> None:
     """The caller holds `WATCH_LIST` until the ledger has the change too."""
-    stamp = await next_stamp(tenant.services.database, f"{WATCH_LIST} {tenant.id}")  # a repair goes by the names' order
+    stamp = await tenant.watches.next_stamp()  # a repair goes by the names' order
     await tenant.save(keys.watch_list_change(f"{stamp:014}-{os.urandom(2).hex()}"), change)
     await tenant.store.sync()

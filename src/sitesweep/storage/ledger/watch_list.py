@@ -12,6 +12,7 @@ from sitesweep.contracts.watches import Health, WatchOptions
 from sitesweep.core import clock
 from sitesweep.core.batches import batched
 from sitesweep.core.ports import Database, Statement
+from sitesweep.storage.ledger import locks
 from sitesweep.storage.ledger.results import ENTERING, OF_ALL_JOBS, label_lines, lines, listing_of
 from sitesweep.storage.ledger.sources import SourceRow, late_times
 from sitesweep.storage.ledger.statements import TenantTables, domain_rows, json_text, statement
@@ -190,6 +191,14 @@ class Watches(TenantTables):
             *self._for_rows(watches, ["add_watches"], {"list": list_id, "now": clock.now_ms()}),
             *self._for_rows(domain_rows([each for each in sorted(options) if not options[each]]), ["stop_watches"], {}),
         )
+
+    async def next_stamp(self) -> int:
+        """Give the time of a change of the list, which is later than that of any other."""
+        return await locks.next_stamp(self.database, f"{locks.WATCH_LIST} {self.tenant}")
+
+    async def last_stamp(self) -> int:
+        """Give the time of the last change of the list, or 0."""
+        return await locks.lock_end(self.database, f"{locks.WATCH_LIST} {self.tenant}") or 0
 
     async def move(self, domains: Sequence[str], list_id: str) -> None:
         """Put these watches on a list. The same command mostly finds them there, and then writes nothing."""
