@@ -9,8 +9,11 @@ from loopback.warcs import capture, write_warc
 from sitesweep.answers.report import counting
 from sitesweep.apps.dashboard import crawlers
 from sitesweep.contracts.reports import ReportQuery
+from sitesweep.service.many_sources import apply_to_named
+from sitesweep.service.sources import Edit
 from tests.dashboard.reading import links, section, words
 from tests.history.test_import_beside_others import imported
+from tests.watch.conftest import site  # noqa: F401
 
 SHUT = "User-agent: GPTBot\nDisallow: /"
 
@@ -93,3 +96,21 @@ async def test_a_label_that_no_domain_has_keeps_the_picker_and_a_way_back(rig, c
     page = await client.page("/ui/crawlers?label=sector=gone")
     assert "None of these domains has that label" in page
     assert ('value="sector=News"' in page, links(page)["Show them all"]) == (True, "/ui/crawlers")
+
+
+async def test_a_kept_count_follows_the_labels_and_the_polls_of_watched_sites(rig, client, site, monkeypatch):  # noqa: F811
+    async def totals():
+        while "Reload to go on" in (page := await client.page("/ui/crawlers?label=sector=News")):
+            pass
+        return words(page)
+
+    monkeypatch.setattr(crawlers, "SECONDS", 0)
+    monkeypatch.setattr(counting, "STRETCH", 3)
+    await sectors(rig, news_shut=0, shops=0)
+    await site.start({"/robots.txt": ""}, sitemaps="none")
+    assert "10 of 10 gave a clear answer" in await totals()
+    await apply_to_named(rig.client, Edit(labels={"sector": "News"}), [site.domain])
+    assert "11 of 11 gave a clear answer" in await totals()
+    site.pages["/robots.txt"] = SHUT
+    await site.poll(after=86_400)
+    assert "9.1% shut out GPTBot" in await totals()

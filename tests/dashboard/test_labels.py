@@ -62,7 +62,7 @@ async def test_cut_lists_say_so_and_keep_what_is_chosen(rig, client, monkeypatch
     assert "For another label" in await client.page(path)
 
 
-async def test_a_long_list_is_read_in_steps_and_again_when_that_is_old(rig, client, monkeypatch, clock):
+async def test_a_long_list_is_read_in_steps_and_again_after_a_change_or_a_while(rig, client, monkeypatch, clock):
     async def finished():
         for requests in range(1, 20):
             if "data-more-labels" not in await client.page("/ui/labels?of=sources"):
@@ -75,6 +75,7 @@ async def test_a_long_list_is_read_in_steps_and_again_when_that_is_old(rig, clie
     assert await finished() == (4, ["rare", "usual"])
     assert await finished() == (1, ["rare", "usual"])
     await watch(rig, *[{"desk": "usual"}] * 8, {"desk": "new"})
-    clock.skip(3600)
     assert (await offered(client, "/ui/labels?of=sources"))["desk"] == ["rare", "usual"]
     assert await finished() == (3, ["new", "usual"])
+    clock.skip(3600)
+    assert await finished() == (4, ["new", "usual"])

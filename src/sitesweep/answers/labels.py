@@ -20,7 +20,7 @@ from sitesweep.storage.tenant import Tenant
 
 MAX_NAMES, MAX_VALUES = 20, 500
 STRETCH = 3000  # rows of the ledger
-# A finished list serves for this long, or for this many times as long as its reading took.
+# A finished list serves until labels are given, but only this long, or this many times as long as its reading took.
 FRESH_MS, FRESH_READINGS = 30_000, 20
 
 
@@ -37,7 +37,8 @@ async def known_labels(tenant: Tenant, labelled: Labelled, seconds: float) -> Kn
     key, cache = keys.report_cache(f"labels {labelled.of} {labelled.job_id}"), LabelCache()
     with suppress(Damaged, TooNew):
         cache = await tenant.load(key, LabelCache) or cache
-    if cache.done and _is_fresh(cache.done):
+    first.stamp = await _stamp(tenant, labelled)
+    if cache.done and cache.done.stamp == first.stamp and _is_fresh(cache.done):
         return KnownLabels(cache.done, is_reading=False)
     reading = cache.under_way = cache.under_way or first
     while not await _read_stretch(tenant, labelled, reading):
@@ -49,6 +50,15 @@ async def known_labels(tenant: Tenant, labelled: Labelled, seconds: float) -> Kn
     if cache.done or reading is not first:  # else one call can do it, and each gives the labels of that moment
         await tenant.save(key, LabelCache(done=reading))
     return KnownLabels(reading, is_reading=False)
+
+
+async def _stamp(tenant: Tenant, labelled: Labelled) -> str:
+    """Give what changes when someone gives labels: by a change of the watch list, or by a list that is being swept."""
+    if labelled.job_id:
+        job = await tenant.jobs.get(labelled.job_id)
+        return str(job and job.domains.total)
+    sweeps = await tenant.jobs.newest(1, sweeps_only=True) if labelled.of == "domains" else []
+    return str([await tenant.watches.last_stamp(), *((job.job_id, job.domains.total) for job in sweeps)])
 
 
 def _is_fresh(labels: LabelList) -> bool:

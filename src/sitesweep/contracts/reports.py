@@ -211,6 +211,7 @@ class LabelList(Shape, kw_only=True):
     after: str = ""
     read_at: int = 0
     took_ms: int = 0
+    stamp: str = ""  # of what gives labels, when the reading began
 
 
 class LabelCache(Stored, kw_only=True):

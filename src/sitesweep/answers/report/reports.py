@@ -21,6 +21,7 @@ from sitesweep.contracts import keys
 from sitesweep.contracts.jobs import UNCAPTURED
 from sitesweep.contracts.reports import AnyShare, JobFigures, Report, ReportQuery, Tally
 from sitesweep.contracts.stored import dump, parse
+from sitesweep.core import clock
 from sitesweep.core.budget import Budget
 from sitesweep.core.errors import Damaged, Notice, Refused, add_notes, notice
 from sitesweep.formats.crawlers import crawler_named
@@ -32,6 +33,7 @@ from sitesweep.storage.tenant import Tenant
 from sitesweep.storage.upgrade.release_0_2 import mark_unkept_figures
 
 JOBS_NAMED = 3  # in a note
+RECOUNT_MS = 10 * 60_000
 
 
 class NotKept(Exception):
@@ -129,12 +131,19 @@ async def report_in_steps(tenant: Tenant, query: ReportQuery, seconds: float) ->
     counters = await tenant.visits.counters()
     names = [REMOVALS] if job else [REMOVALS, "outcome ok", "outcome partial", "outcome failed"]
     state = job.domains if job else await tenant.jobs.newest(10, sweeps_only=True)
-    wanted = Wanted([query], stamp_of(state, [counters.get(name) for name in names]), by_all=not query.by)
+    stamp = stamp_of(state, [counters.get(name) for name in names], *([] if job else await _state_of_watching(tenant)))
+    wanted = Wanted([query], stamp, by_all=not query.by)
     reports, so_far = await count(tenant, query, [wanted], budget_for(tenant, seconds))
     if reports:
         check_breakdowns(reports)
         add_notes(reports[0], *notes, *await _caveats_of_one(tenant, reports[0]))
     return Counted(reports[0] if reports else None, so_far)
+
+
+async def _state_of_watching(tenant: Tenant) -> list[int]:
+    """Give what changes with the watch list's labels, and every few minutes while polls may be changing results."""
+    is_polling = await tenant.watches.next_poll_at() is not None
+    return [await tenant.watches.last_stamp(), clock.now_ms() // RECOUNT_MS if is_polling else 0]
 
 
 async def _caveats_of_one(tenant: Tenant, report: Report) -> list[Notice]:
