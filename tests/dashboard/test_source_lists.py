@@ -12,6 +12,7 @@ from sitesweep.service import pending_watches, watched_sites
 from sitesweep.watching.watch_list import stop_sources
 from tests.dashboard.reading import links, words
 from tests.dashboard.sources import note, send, table, watch, watched
+from tests.rig import plain_sites
 
 START = "Start watching"
 
@@ -30,8 +31,8 @@ async def test_the_preview_says_what_each_row_was_taken_for_and_changes_nothing(
     assert table(page, "rows") == [
         ["a.test", "The whole site", "new"],
         ["a.test/sport", "A section, blog or feed", "new"],
-        ["b.test/feed.xml", "A feed", "new"],
-        ["b.test/news-sitemap.xml", "A sitemap", "new"],
+        ["b.test/feed.xml", "A feed or sitemap", "new"],
+        ["b.test/news-sitemap.xml", "A feed or sitemap", "new"],
     ]
     ((position, value, reason),) = table(page, "rejected")
     assert (position, value, reason.startswith("has a * in it")) == ("line 5", "a.test/*/x", True)
@@ -98,7 +99,7 @@ async def test_an_opml_files_feeds_are_watched_with_their_folders(rig, client):
     opml = '<opml><body><outline text="News"><outline text="Elm" xmlUrl="https://f.test/rss" htmlUrl="https://e.test"/>'
     assert "the OPML is malformed" in await upload(client, "feeds.opml", opml)
     page = await upload(client, "feeds.opml", f"{opml}</outline></body></opml>")
-    assert table(page, "rows") == [["f.test/rss folder: News title: Elm", "A feed", "new"]]
+    assert table(page, "rows") == [["f.test/rss folder: News title: Elm", "A feed or sitemap", "new"]]
     await send(client, page, START)
     assert list(await watched(rig)) == ["f.test/rss"]
 
@@ -140,3 +141,27 @@ async def test_a_list_without_sources_says_so(client):
     page = await paste(client, "no source here")
     assert "This list cannot be watched as it is" in page and START not in page
     assert links(page)["give another list"] == "/ui/sources/add"
+
+
+async def test_a_watch_of_robots_alone_shows_its_real_pace_and_can_take_in_its_urls(rig, client):
+    page = (await send(client, await paste(client, "a.test"), START, sitemaps="none", every="900s")).text
+    assert table(page, "sources")[0][2] == "Every 15 minutes"
+    robots_only = (await watched(rig))["a.test"].options
+    page = await paste(client, "a.test")
+    assert table(page, "rows") == [["a.test", "robots.txt only", "watched already, stays as it is"]]
+    page = (await send(client, page, START, rewatch="true")).text
+    ((_, taken_for, effect),) = table(page, "rows")
+    assert taken_for == "The whole site" and "Watches: robots.txt only → new URLs and robots.txt" in effect
+    await send(client, page, START)
+    assert (await watched(rig))["a.test"].options == WatchOptions(every=900)
+    await send(client, (await send(client, page, START, sitemaps="none")).text, START)
+    assert (await watched(rig))["a.test"].options == robots_only
+
+
+async def test_the_preview_has_the_labels_that_a_bare_host_takes_from_its_domain(rig, client):
+    (domain,) = plain_sites(rig.sites, 1)
+    await rig.sweep(domain, labels={"desk": "news"})
+    page = await paste(client, domain, f"{domain}/x")
+    assert [row[0] for row in table(page, "rows")] == [f"{domain} desk: news", f"{domain}/x"]
+    await send(client, page, START)
+    assert [each.labels for each in (await watched(rig)).values()] == [[("desk", "news")], []]

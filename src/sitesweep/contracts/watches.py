@@ -34,6 +34,18 @@ class WatchOptions(Shape, kw_only=True):
         """RFC 9309 lets no copy of robots.txt serve for over a day."""
         return min(self.robots_every or self.max_every, DAY)
 
+    @property
+    def is_robots_only(self) -> bool:
+        return self.options.sitemaps == "none"
+
+    def watching_like(self, other: "WatchOptions") -> "WatchOptions":
+        """Begin or cease to watch robots.txt alone, as `other` does. A wait that was chosen for robots.txt stays."""
+        if self.is_robots_only == other.is_robots_only:
+            return self
+        chosen = None if self.is_robots_only and self.robots_every == self.every else self.robots_every
+        options = structs.replace(self.options, sitemaps=other.options.sitemaps)
+        return watch_options(options, self.every, self.max_every, chosen)
+
     def paced(
         self, every: Duration | None, max_every: Duration | None = None, robots_every: Duration | None = None
     ) -> "WatchOptions":
@@ -43,7 +55,7 @@ class WatchOptions(Shape, kw_only=True):
         longest = max(self.max_every, shortest) if max_every is None else given.max_every
         shortest = min(shortest, longest)
         for_robots = self.robots_every if robots_every is None else given.robots_every
-        if robots_every is None and self.options.sitemaps == "none" and self.robots_every == self.every:
+        if robots_every is None and self.is_robots_only and self.robots_every == self.every:
             for_robots = shortest  # it has followed `every` so far
         return structs.replace(self, every=shortest, max_every=longest, robots_every=for_robots)
 

@@ -34,6 +34,7 @@ class Merging(NamedTuple):
 
     sets_pace: bool = False
     restarts: bool = False
+    sets_robots_only: bool = False  # or ends it, if the list watches URLs
 
 
 class Merged(NamedTuple):
@@ -78,7 +79,13 @@ async def restart_sources(tenant: Tenant, names: Sequence[str]) -> list[str]:
 async def plan_merge(tenant: Tenant, sources: Sequence[Source], how: Merging) -> list[Merged]:
     """Say what `merge_sources` would do."""
     known = await tenant.sources.named([each.name for each in sources])
-    return [_merged(each, known.get(each.name), how) for each in sources]
+    of_domains = await tenant.watches.listings(
+        [each.domain for each in sources if not (each.url or each.name in known)]
+    )
+    return [
+        _merged(each, known[each.name], how) if each.name in known else _new(each, of_domains.get(each.name))
+        for each in sources
+    ]
 
 
 async def merge_sources(tenant: Tenant, sources: Sequence[Source], how: Merging) -> list[Merged]:
@@ -95,17 +102,20 @@ async def merge_sources(tenant: Tenant, sources: Sequence[Source], how: Merging)
     return plan
 
 
-def _merged(given: Source, row: SourceRow | None, how: Merging) -> Merged:
-    if row is None:
-        return Merged("new", given, None)
+def _new(given: Source, of_domain: Listing | None) -> Merged:
+    return Merged("new", given.after(of_domain) if of_domain else given, None)
+
+
+def _merged(given: Source, row: SourceRow, how: Merging) -> Merged:
     old = row.source()
     if not (row.is_watched or how.restarts):
         return Merged("stopped", old, row)
+    options = old.options.watching_like(given.options) if how.sets_robots_only else old.options
     source = structs.replace(
         given.after(old.listing()),
         include=given.include or old.include,
         exclude=given.exclude or old.exclude,
-        options=old.options.paced(given.options.every) if how.sets_pace else old.options,
+        options=options.paced(given.options.every) if how.sets_pace else options,
     )
     if not row.is_watched:
         return Merged("restarted", source, row)

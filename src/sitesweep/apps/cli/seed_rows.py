@@ -12,7 +12,7 @@ from sitesweep.core.large_sets import Seen
 from sitesweep.core.terminal import plain, say
 from sitesweep.core.words import count
 from sitesweep.formats.seeds import Rejected, Seed, SeedFileError, read_seeds
-from sitesweep.formats.seeds.cells import own_sitemap
+from sitesweep.formats.seeds.sources import spelt_like
 from sitesweep.service.inputs import source_of
 from sitesweep.sweeps.uploads import SeedInput
 
@@ -49,12 +49,7 @@ def _line(row: Seed) -> str:
     """Give the name, the kind, the files and the patterns, with tabs between them."""
     source = source_of(row)
     lists = (" ".join(each) for each in (source.files, source.include, source.exclude))
-    return "\t".join(map(plain, [source.name, _kind(row), *lists]))
-
-
-def _kind(row: Seed) -> str:
-    """Tell what the spelling suggests. A poll goes by what the row serves."""
-    return "site" if row.url is None else "file" if own_sitemap(row.url) else "path"
+    return "\t".join(map(plain, [source.name, spelt_like(row.url), *lists]))
 
 
 def _note_sources(name: str, file: BinaryIO, column: str | None) -> None:
@@ -63,7 +58,7 @@ def _note_sources(name: str, file: BinaryIO, column: str | None) -> None:
     with suppress(SeedFileError):
         for row in islice(read_seeds(file, column=column, rows_are="sources"), ROWS_LOOKED_AT):
             if isinstance(row, Seed) and row.url:
-                narrower[source_of(row).name] = _kind(row)
+                narrower[source_of(row).name] = spelt_like(row.url)
     if narrower:
         words = {"file": "a feed or sitemap", "path": "a section, a blog or a feed, by what it serves"}
         say(f"`run` takes those hosts. `watch` takes these rows of {name} as sources of their own:")

@@ -24,13 +24,14 @@ routes = Routes()
 class Asked(Shown, kw_only=True):
     every: Annotated[str, Meta(max_length=20)] = "300s"
     repace: bool = False  # the sources that are known already get `every` too
+    rewatch: bool = False  # and `sitemaps`
     restart: bool = False
     only: Effect | None = None  # of the rows that are shown
     skipped: Annotated[int, Meta(ge=0, le=PREVIEW_ROWS)] = 0
 
     @property
     def merging(self) -> Merging:
-        return Merging(sets_pace=self.repace, restarts=self.restart)
+        return Merging(sets_pace=self.repace, restarts=self.restart, sets_robots_only=self.rewatch)
 
     @property
     def options(self) -> WatchOptions:
@@ -40,12 +41,15 @@ class Asked(Shown, kw_only=True):
     def fields(self) -> dict[str, object]:
         columns = {"column": self.column, "labels": self.labels}
         reading = {"every": self.every, "sitemaps": self.sitemaps, "also": self.also, "maxUrls": self.max_urls}
-        return columns | reading | {"repace": self.repace and "true", "restart": self.restart and "true"}
+        ticks = {"repace": self.repace, "rewatch": self.rewatch, "restart": self.restart}
+        return columns | reading | {name: is_ticked and "true" for name, is_ticked in ticks.items()}
 
     @property
     def effects(self) -> str:
         """All that decides what the preview says of the rows."""
-        return repr((self.column, self.labels, self.repace and self.every, self.restart))
+        return repr(
+            (self.column, self.labels, self.repace and self.every, self.rewatch and self.sitemaps, self.restart)
+        )
 
 
 class Started(Asked, kw_only=True):

@@ -1,6 +1,5 @@
 """Sources, their pace and their changes, in the words of someone who has not read the docs."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -8,10 +7,10 @@ from sitesweep.answers.views import SourceView, source_view
 from sitesweep.apps.dashboard.job_wording import rejection
 from sitesweep.apps.dashboard.wording import HEALTH, cause
 from sitesweep.contracts.sources import Source
-from sitesweep.contracts.watches import DAY, WEEK
+from sitesweep.contracts.watches import DAY, WEEK, WatchOptions
 from sitesweep.core.batches import grouped
 from sitesweep.core.words import count
-from sitesweep.formats.seeds.cells import after_authority, own_sitemap
+from sitesweep.formats.seeds.sources import spelt_like
 from sitesweep.formats.seeds.values import KEPT, Rejected
 from sitesweep.service.many_sources import Tally
 from sitesweep.service.pending_watches import Watched
@@ -28,6 +27,7 @@ TAKEN_FOR = {
     "file": "A feed or sitemap",
     "page": "A page with feeds of its own",
     "robots": "robots.txt only",
+    "path": "A section, blog or feed",  # until it is read
 }
 FILE_KINDS = {
     "urlset": "Sitemap",
@@ -87,8 +87,11 @@ def wait(seconds: float) -> str:
     return f"{seconds:g} seconds"
 
 
-def pace(every: float, max_every: float) -> str:
-    return f"Every {wait(every)}" + (f" to {wait(max_every)}" if max_every > every else "")
+def pace(options: WatchOptions) -> str:
+    if options.is_robots_only:
+        return f"Every {wait(options.longest_robots_wait)}"
+    longest = f" to {wait(options.max_every)}" if options.max_every > options.every else ""
+    return f"Every {wait(options.every)}{longest}"
 
 
 def paces(shortest: float) -> dict[str, str]:
@@ -126,19 +129,10 @@ def has_kept_rows(rejected: Iterable[Rejected]) -> bool:
 
 def row_kind(source: Source, known: SourceRow | None) -> str:
     """Say what a row is taken for. Until it has been read, only its spelling can tell."""
-    taken_for = source_view(known).taken_for if known else None
-    if taken_for not in (None, "file"):
-        return TAKEN_FOR[str(taken_for)]
-    if source.options.options.sitemaps == "none":
+    if source.options.is_robots_only:
         return TAKEN_FOR["robots"]
-    if source.url is None:
-        return TAKEN_FOR["site"]
-    path = after_authority(source.url).lower()
-    if own_sitemap(source.url) and "sitemap" in path:
-        return "A sitemap"
-    if own_sitemap(source.url) and re.search("feed|rss|atom|rdf", path):
-        return "A feed"
-    return TAKEN_FOR["file"] if taken_for or own_sitemap(source.url) else "A section, blog or feed"
+    found = source_view(known).taken_for if known else None
+    return TAKEN_FOR[found if found and found != "robots" else spelt_like(source.url)]
 
 
 def differences(merged: Merged) -> Iterator[tuple[str, str, str]]:
@@ -155,7 +149,8 @@ def _facts(source: Source) -> dict[str, str]:
     lists = {"Files": source.files, "Only": source.include, "Never": source.exclude, **labels}
     return {
         "Address": source.url or "",
-        "Pace": pace(source.options.every, source.options.max_every).lower(),
+        "Pace": pace(source.options).lower(),
+        "Watches": "robots.txt only" if source.options.is_robots_only else "new URLs and robots.txt",
         **{name: ", ".join(sorted(set(values))) for name, values in lists.items()},
     }
 

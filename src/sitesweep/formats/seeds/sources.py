@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Literal
 
 from sitesweep.formats.identity import clean_url
 from sitesweep.formats.seeds.cells import after_authority, own_sitemap, sitemap_url, without_brackets
@@ -17,6 +18,11 @@ _BETWEEN_PATTERNS = re.compile(r"[\s|]+|[,;](?=[\s/*]|$)")
 def without_feed_scheme(name: str) -> str:
     """Take off the feed: with which a link opens a feed reader."""
     return _FEED_SCHEME.sub("", name)
+
+
+def spelt_like(url: str | None) -> Literal["site", "file", "path"]:
+    """Tell what the spelling of a source's URL suggests. A poll goes by what it serves."""
+    return "site" if url is None else "file" if own_sitemap(url) else "path"
 
 
 def own_url(name: str) -> str | None:
