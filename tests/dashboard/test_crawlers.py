@@ -114,3 +114,15 @@ async def test_a_kept_count_follows_the_labels_and_the_polls_of_watched_sites(ri
     site.pages["/robots.txt"] = SHUT
     await site.poll(after=86_400)
     assert "9.1% shut out GPTBot" in await totals()
+
+
+async def test_labels_reasons_and_purposes_are_in_the_pages_words(rig, client, monkeypatch):
+    monkeypatch.setattr(crawlers, "SECONDS", 60)
+    up, down = rig.sites.add("up.web.test", {"/robots.txt": SHUT}), f"gone.web.test:{rig.sites.http_port}"
+    for _ in range(2):
+        await rig.sweep(up, down, labels={"sector": "news"}, sitemaps="none")
+    page = await client.page("/ui/crawlers?label=sector=news&label=rank=(none)")
+    assert "Only domains with the label “sector: news”, no label “rank”." in words(section(page, "trend"))
+    said = words(section(page, "method"))
+    assert "1 (1 as “The name does not exist”)" in said and "0.0% “Fetch for a user”" in said
+    assert "None of these domains fits that choice" in await client.page("/ui/crawlers?label=sector=(none)")

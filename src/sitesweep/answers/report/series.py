@@ -19,7 +19,7 @@ from sitesweep.core import clock
 from sitesweep.core.errors import Damaged, NotFound, Notice, TooNew, add_notes, notice
 from sitesweep.formats.crawlers import LIST_SHA256, LIST_VERSION
 from sitesweep.storage.ledger.jobs import Job
-from sitesweep.storage.ledger.results import Selection
+from sitesweep.storage.ledger.results import NONE, Selection
 from sitesweep.storage.ledger.visits import REMOVALS
 from sitesweep.storage.tenant import Tenant
 from sitesweep.version import __version__
@@ -116,6 +116,8 @@ class _Plan:
         self._tenant, self._query, self._choice = tenant, query, choice
         self._notes: list[Notice] = []
         self._why_empty = "none of its domains has that label" if query.labels else "it has no result"
+        if NONE in query.labels.values():
+            self._why_empty = "none of its domains fits that choice of labels"
         self._left_out = defaultdict[str, list[str]](list)  # by cause
 
     def query_for(self, job: Job) -> ReportQuery:

@@ -1,7 +1,8 @@
 """A report or a series for people: its words, its tables, and one self-contained HTML file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -30,29 +31,42 @@ MAX_CHARTS = 60  # of one breakdown
 CHART_STYLE = Path(__file__).with_name("chart.css")
 
 
+class Terms(NamedTuple):
+    """How sentences name things: by default as commands and files do."""
+
+    reason: Callable[[str, int], str] = lambda code, sites: f"{sites:,} {code}"
+    purpose: Callable[[str], str] = str
+    label: Callable[[str, str], str] = "{}={}".format
+
+
+CODES = Terms()
+
+
 def ranked(tally: Tally) -> list[AgentShare]:
     return sorted(tally.agents, key=lambda share: -share.shut_out)
 
 
-def basis(tally: Tally) -> Iterator[str]:
-    yield f"Of {tally.domains:,} domains, {tally.known:,} gave a clear answer; every share is of those."
+def basis(tally: Tally, terms: Terms = CODES) -> Iterator[str]:
+    yield f"Of {count(tally.domains, 'domain')}, {tally.known:,} gave a clear answer; every share is of those."
     if tally.known:
         pages = f" ({tally.web_page:,} had a web page in its place)" if tally.web_page else ""
         yield f"{tally.no_file:,} of those had no robots.txt{pages}, which allows every crawler."
     if tally.unknown:
-        reasons = ", ".join(f"{number:,} {reason}" for reason, number in tally.unknown.items())
+        reasons = ", ".join(terms.reason(reason, number) for reason, number in tally.unknown.items())
         yield f"Unknown, and not counted as consent: {tally.domains - tally.known:,} ({reasons})."
     if said := [f"{tally.signals[kind]:,} {words}" for kind, words in SIGNAL_WORDS.items() if kind in tally.signals]:
         yield f"{', '.join(said)}."
 
 
-def findings(report: Report) -> Iterator[str]:
+def findings(report: Report, terms: Terms = CODES) -> Iterator[str]:
     total = report.total
     if report.query.unique_hosts:
         yield f"Each host counts once, which leaves out {count(report.same_host, 'domain')}."
     if total.known:
         some = total.any_ai[ANY]
-        purposes = ", ".join(f"{percent(each.share)} {name}" for name, each in total.any_ai.items() if name != ANY)
+        purposes = ", ".join(
+            f"{percent(each.share)} {terms.purpose(name)}" for name, each in total.any_ai.items() if name != ANY
+        )
         yield (
             f"{percent(some.share)} shut out at least one well-known AI crawler: {count(some.shut_out, 'site')}, "
             f"{some.blocked_by_name:,} by name. By purpose: {purposes}."
@@ -184,7 +198,7 @@ def series_table(
             yield [date, name, f"{tally.known:,} of {tally.domains:,}", *(percent(share_of(tally, a)) for a in agents)]
 
 
-def series_basis(series: Series) -> Iterator[str]:
+def series_basis(series: Series, terms: Terms = CODES) -> Iterator[str]:
     query = series.query
     if not series.points:
         yield "There is no job to count."
@@ -194,7 +208,7 @@ def series_basis(series: Series) -> Iterator[str]:
     else:
         yield "Each share is of the domains that gave that job a clear answer; unknown ones are not counted as consent."
     if query.labels:
-        yield f"Only domains with {', '.join(map('='.join, query.labels.items()))}."
+        yield f"Only domains with {', '.join(terms.label(*each) for each in query.labels.items())}."
     if query.unique_hosts:
         yield "Domains that lead to the same host count once."
     if series.points:

@@ -11,6 +11,7 @@ from sitesweep.answers.report.groups import OTHERS
 from sitesweep.answers.report.reports import report_in_steps
 from sitesweep.answers.report.series import OTHER_SIZE, JobChoice, series_in_steps
 from sitesweep.answers.report.tallies import breakdown_of, largest
+from sitesweep.apps.dashboard import wording
 from sitesweep.apps.dashboard.jobs import for_excel
 from sitesweep.apps.dashboard.labels import LabelPairs, label_picker, picked
 from sitesweep.apps.dashboard.pages import OfJob, PageCall, Routes, page, redirect
@@ -28,6 +29,12 @@ DOWNLOAD_SECONDS = 10
 JOBS_SHOWN, JOBS_IN_THE_TREND, VALUES_SHOWN = 20, 60, 12
 
 routes = Routes()
+
+TERMS = text.Terms(
+    reason=lambda code, sites: f"{sites:,} as “{wording.cause(code)}”",
+    purpose=lambda name: f"“{wording.PURPOSES.get(name, name)}”",
+    label=lambda name, value: f"no label “{name}”" if value == NONE else f"the label “{name}: {value}”",
+)
 
 
 class Asked(OfJob, kw_only=True):
@@ -76,6 +83,7 @@ async def crawlers_page(call: PageCall, query: Asked) -> Response:
         breakdowns={name: largest(breakdown_of(report, name), VALUES_SHOWN) for name in breakdowns if report},
         job=job,
         label=label_pairs(labels),
+        wants_none=NONE in labels.values(),
         picker=await label_picker(call, "domains", labels, job),
         sweeps=[(each, await origin_of(tenant, each)) for each in sweeps[:JOBS_SHOWN]],
         has_older=len(sweeps) > JOBS_SHOWN,
@@ -87,6 +95,7 @@ async def crawlers_page(call: PageCall, query: Asked) -> Response:
         has_other_sizes=series and any(OTHER_SIZE in line for line in series.notes),
         crawlers=sorted(NAMES, key=str.lower),
         text=text,
+        terms=TERMS,
         no_value=NONE,
         other_values=OTHERS,
     )
