@@ -16,6 +16,7 @@ from sitesweep.storage.ledger.sources import SourceRow
 from sitesweep.watching import recent
 from sitesweep.watching.recent import Wanted, recent_events
 from tests.dashboard.reading import links, section, words
+from tests.dashboard.sources import watch
 from tests.rig import page_urls, plain_site
 from tests.watch.conftest import site  # noqa: F401
 from tests.watch.watching import DAY, HOST
@@ -178,3 +179,13 @@ async def test_an_empty_feed_says_why_and_a_bad_filter_stays_to_be_mended(rig, c
     assert all(part in page for part in ("names no crawler", 'value="!!!"', 'value="a.t"'))
     assert "is not a domain" in await client.words("/ui/feed?source=no domain", 422)
     assert "Webhooks" not in await (await signed_in(read_only=True)).words("/ui/feed")
+
+
+async def test_a_search_for_a_part_of_a_path_leads_to_the_sources_that_have_it(rig, client):
+    await watch(rig, "paper.web.test/sport", "paper.web.test/money")
+    await publish_poll(rig, [new_url("goal", sources=["paper.web.test/sport"])], sources=["paper.web.test/sport"])
+    page = await client.page("/ui/feed?search=Sport&paused=true")
+    assert "No events match" not in page and "money" not in page
+    found = await client.page(links(page)["paper.web.test/sport"])
+    assert "/goal" in found and "data-refresh" not in found
+    assert "No events match" in await client.page("/ui/feed?search=paper&type=gap")

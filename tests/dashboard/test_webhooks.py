@@ -7,6 +7,7 @@ import pytest
 from loopback.sites import Reply
 from sitesweep.apps.dashboard import webhooks
 from tests.dashboard.reading import section, words
+from tests.dashboard.sources import watch
 from tests.webhooks.receiving import TOKEN, Receiver, new_url, publish, publish_poll
 from tests.webhooks.test_status import GAP
 
@@ -88,3 +89,11 @@ async def test_each_action_returns_to_the_page_as_it_was_paused(rig, client):
 
 async def test_a_read_only_token_cannot_see_them(signed_in):
     await (await signed_in(read_only=True)).page("/ui/webhooks", 403)
+
+
+async def test_a_host_of_which_only_sections_are_watched_means_all_of_those(rig, client):
+    await watch(rig, "a.test/sport", "b.test", "b.test/sport")
+    for host in ("https://a.test/", "b.test"):
+        await client.submit("/ui/webhooks", url="https://hook.test/in", name=host[-7:].strip("/"), source=host)
+    filters = {hook.name: hook.filters for hook in await rig.client.webhooks()}
+    assert filters == {"a.test": {"domains": ["a.test"]}, "b.test": {"sources": ["b.test"]}}

@@ -14,13 +14,15 @@ from sitesweep.apps.dashboard.pages import MOST_BACK, PageCall, Pager, Routes, c
 from sitesweep.contracts.events import MOST_NAMES, EventType, FeedFilter, SourceName
 from sitesweep.contracts.ids import PRINTABLE
 from sitesweep.contracts.sources import source_named
+from sitesweep.core.budget import Budget
 from sitesweep.core.errors import BadOption, Refused
 from sitesweep.formats.crawlers import NAMES
 from sitesweep.service.operations import Input, label_pairs
 from sitesweep.watching.recent import Recent, Wanted, part_of_group, recent_events
+from sitesweep.watching.source_search import SourceChoice, by_name
 
 SECONDS, SCRIPT_SECONDS = 0.05, 0.3
-GROUPS_SHOWN = 25
+GROUPS_SHOWN, SECTIONS_SHOWN = 25, 10
 EVENTS_SHOWN = 500  # on a poll's own page, which ends with a whole batch
 
 routes = Routes()
@@ -93,6 +95,7 @@ async def feed_page(call: PageCall, query: Asked) -> Response:
         pager=pager,
         problem=problem,
         misspelt=misspelt,
+        sections=[] if recent.events or problem else await _sections_named(call, query.search),
         picker=await label_picker(call, "sources", picked(query.label)),
         crawlers=NAMES,
     )
@@ -108,6 +111,15 @@ async def _with_source_searched(call: PageCall, query: Asked) -> Asked:
         return query
     is_section = "/" in name and await call.tenant.sources.named([name])
     return structs.replace(query, source=[name], search="") if is_section else query
+
+
+async def _sections_named(call: PageCall, search: str) -> list[str]:
+    """Give some sources that have the search in their path, since the feed looks for it only in domains."""
+    if not search:
+        return []
+    budget, in_domain = Budget(call.tenant.settings, seconds=SECONDS), search_of(search)
+    found = await by_name(call.tenant, SourceChoice(search), "", SECTIONS_SHOWN, budget)
+    return [row.name for row in found.rows if not in_domain.matches(row.domain)]
 
 
 @routes.add("GET", "/ui/feed/poll")

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from msgspec import structs
 from starlette.responses import Response
 
 from sitesweep.answers.feed import resolved_filter
@@ -9,6 +10,7 @@ from sitesweep.apps.dashboard import wording
 from sitesweep.apps.dashboard.labels import label_picker, picked
 from sitesweep.apps.dashboard.pages import PageCall, Routes, chosen, page, redirect, with_note
 from sitesweep.contracts.events import MOST_NAME, WebhookFilter
+from sitesweep.contracts.sources import domain_of
 from sitesweep.core.errors import BadOption, Refused
 from sitesweep.formats.crawlers import NAMES
 from sitesweep.service import events
@@ -71,7 +73,7 @@ async def add_webhook(call: PageCall) -> Response:
         "backfill": bool(call.field("backfill")),
     }
     try:
-        wanted = resolved_filter(chosen(WebhookFilter, given))
+        wanted = await _with_site_for_host(call, resolved_filter(chosen(WebhookFilter, given)))
         request = events.webhook_request(call.field("url"), wanted, call.field("name"))
         if warnings := await events.filter_warnings(call.client, wanted):
             return await _refusing(call, "new", " ".join(warnings))
@@ -79,6 +81,14 @@ async def add_webhook(call: PageCall) -> Response:
     except Refused as refusal:
         return await _refusing(call, "new", wording.PAGE_WORDING.say(refusal.notice))
     return await page(call, "webhook.html", hook=hook, paused=call.field("paused") and "true")
+
+
+async def _with_site_for_host(call: PageCall, wanted: WebhookFilter) -> WebhookFilter:
+    """Take a host of which only sections or feeds are watched for all of those, since it names no source."""
+    hosts = [name for name in wanted.sources if name == domain_of(name)]
+    if hosts and not any(row.is_watched for row in (await call.tenant.sources.named(hosts)).values()):
+        return structs.replace(wanted, sources=[], domains=hosts)
+    return wanted
 
 
 @routes.add("POST", "/ui/webhooks/{id}/test")
