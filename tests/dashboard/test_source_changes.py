@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from sitesweep.answers import labels as known
 from sitesweep.apps.dashboard import source_changes, watching
 from sitesweep.contracts.jobs import JobOptions
 from sitesweep.contracts.watches import WatchOptions
@@ -41,7 +42,8 @@ async def test_a_new_pace_leaves_all_else_of_a_source(rig, client):
     before = await watched(rig)
     form = await client.page(links(await client.page("/ui/source?name=a.test/x&paused=true"))["Change"])
     assert "Leave at 7 minutes" in form
-    assert note((await send(client, form, SAVE)).text) == "Changed 0 sources. Already so: 1."
+    assert "say what to change" in (await send(client, form, SAVE, 422)).text
+    assert note((await send(client, form, SAVE, maxEvery="7200s")).text) == "Changed 0 sources. Already so: 1."
     done = await send(client, form, SAVE, every="60s")
     assert (done.url.path, dict(done.url.params)) == ("/ui/source", {"name": "a.test/x", "paused": "true"})
     assert "Every 1 minute to 2 hours" in done.text
@@ -207,3 +209,19 @@ async def test_a_label_that_a_bare_host_loses_leaves_its_domain_also_in_a_rebuil
     assert all(each["kept"] == "1" for each in found)
     async with rebuilt(rig, tmp_path) as other:
         assert (await labels(other))[:3] == found[:3]
+
+
+async def test_a_label_past_the_pickers_limit_can_be_removed_from_all_that_have_it(rig, client, monkeypatch):
+    monkeypatch.setattr(known, "MAX_NAMES", 1)
+    await watch(rig, "a.test", "b.test", labels=[("city", "x"), ("desk", "y")])
+    assert "There may be more labels than these" in await client.page("/ui/sources/change?all=true")
+    assert 'name="removeLabel" value="desk"' in await client.page("/ui/sources/change?all=true&label=desk=y")
+
+
+async def test_an_old_form_leaves_the_patterns_that_were_changed_since(rig, client):
+    await watch(rig, "a.test", include=["/a/*", "/b/*"])
+    form = await client.page("/ui/sources/change?source=a.test")
+    await send(client, form, SAVE, include="/c/*", exclude="*.pdf")
+    await send(client, form, SAVE, every="60s")
+    source = (await watched(rig))["a.test"]
+    assert (source.include, source.exclude, source.options.every) == (["/c/*"], ["*.pdf"], 60)

@@ -107,7 +107,7 @@ async def _form(call: PageCall, asked: Chosen, problem: Notice | None) -> Respon
         sources=sorted((row.source() for row in rows), key=lambda source: source.name),
         paces=source_wording.paces(call.tenant.settings.shortest_every),
         labels=picked(asked.label),
-        known_labels=(await label_picker(call, "sources", {})).choices if asked.do == "change" else [],
+        picker=await label_picker(call, "sources", picked(asked.label)) if asked.do == "change" else None,
         problem=problem,
     )
     response.status_code = 422 if problem else 200
@@ -125,7 +125,11 @@ def _edit(call: PageCall) -> Edit:
 
 def _patterns(call: PageCall, kind: str) -> tuple[list[str] | None, list[str]]:
     """Give the patterns that replace a source's own, and those that are added to them."""
-    patterns = [line.strip() for line in call.field(kind).splitlines() if line.strip()]
+    patterns, shown = (
+        [line.strip() for line in call.field(name).splitlines() if line.strip()] for name in (kind, f"{kind}Shown")
+    )
+    if f"{kind}Shown" in call.form and patterns == shown:  # so an old form does not undo a change made since
+        return None, []
     return (patterns, []) if call.field(f"{kind}How") == "replace" else (None, patterns)
 
 
