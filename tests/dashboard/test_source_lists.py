@@ -165,3 +165,8 @@ async def test_the_preview_has_the_labels_that_a_bare_host_takes_from_its_domain
     assert [row[0] for row in table(page, "rows")] == [f"{domain} desk: news", f"{domain}/x"]
     await send(client, page, START)
     assert [each.labels for each in (await watched(rig)).values()] == [[("desk", "news")], []]
+
+
+async def test_a_row_that_is_watched_without_its_password_is_not_told_as_left_out(rig, client):
+    told = note((await send(client, await paste(client, "https://ann:hush@a.test/x"), START)).text)
+    assert told.startswith("Watching 1 more source. 1 row rejected wholly or in part") and "hush" not in told

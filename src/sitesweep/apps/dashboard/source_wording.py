@@ -180,6 +180,7 @@ def added(effects: Counter[Effect], last_step: Watched) -> str:
     sheets = [row for row in last_step.rejected_rows if row.notice]
     if rows := [row for row in last_step.rejected_rows if not row.notice]:
         rejected = count(last_step.rejected - len(sheets), "row")
-        parts.append(f"{rejected} rejected, the first at {rows[0].position}: {rows[0].reason}.")
+        in_part = " wholly or in part" if any(row.reason.startswith(KEPT) for row in rows) else ""
+        parts.append(f"{rejected} rejected{in_part}, the first at {rows[0].position}: {rows[0].reason}.")
     parts += [f"Of {row.position}: {rejection(row)}." for row in sheets]
     return " ".join(parts)
