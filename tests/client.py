@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from sitesweep.answers.details import domain_details
+from sitesweep.answers.details import PolledChanges, domain_details
 from sitesweep.answers.report.reports import report_in_steps
 from sitesweep.answers.report.series import JobChoice, series_in_steps
 from sitesweep.contracts.jobs import Listing
@@ -67,7 +67,7 @@ class Client(LocalClient):
         return (await results.get_history(self, domain)).items
 
     async def domain_details(self, domain, job, at_length):
-        read = partial(domain_details, self.tenant, job=job, at_length=at_length)
+        read = partial(domain_details, self.tenant, polls=PolledChanges({}), job=job, at_length=at_length)
         return await results.read_result(self, domain, job, read)
 
     async def series_in_steps(self, query, seconds):

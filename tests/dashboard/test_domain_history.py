@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from loopback.pages import index, urlset
 from loopback.sites import Reply
 from sitesweep.watching import domain_history
@@ -35,9 +37,43 @@ async def test_sweeps_and_polls_are_in_one_order_with_removed_urls(rig, client, 
     text = words(await history(client, site.domain))
     gone, new = f"removed {site.url('b')}", site.url("c")
     assert re.findall("|".join(["Swept", "1 removed, 0 added", gone, new]), text) == [
-        *(new, "Swept", "1 removed, 0 added", gone),
+        *(new, "Swept", "1 removed, 0 added"),
         *(gone, "Swept"),
     ]
+
+
+@pytest.mark.parametrize("order", ["poll first", "sweep first"])
+async def test_what_a_poll_and_a_sweep_both_saw_is_listed_once(rig, client, site, clock, order):  # noqa: F811
+    site.pages |= plain_site(HOST) | {"/map.xml": urlset(map(site.url, ["kept", "gone"]))}
+    await rig.sweep(site.domain)
+    clock.skip(HOUR)
+    await site.start({})
+    site.pages["/map.xml"] = urlset(map(site.url, ["kept", "fresh"]))
+    site.pages["/robots.txt"] += "\nUser-agent: GPTBot\nDisallow: /\n"
+    if order == "sweep first":
+        clock.skip(HOUR)
+        await rig.sweep(site.domain)
+    for _ in range(2):
+        await site.poll(DAY)
+    if order == "poll first":
+        site.pages["/map.xml"] = urlset(map(site.url, ["kept", "fresh", "late"]))
+        await rig.sweep(site.domain)
+    text = words(await history(client, site.domain))
+    once = [site.url("gone"), site.url("fresh"), "+User-agent: GPTBot", "→ blocked GPTBot"]
+    assert [text.count(each) for each in once] == [1] * len(once)
+    assert text.count(site.url("late")) == (order == "poll first")
+    assert "They changed, as listed at the polls" in text
+    assert "2 of these are listed at the polls" in text
+
+
+async def test_an_event_from_before_the_earlier_sweep_hides_no_change(rig, client, clock):
+    url = "https://site.web.test/story"
+    domain = (await rig.visit(plain_site("site.web.test"))).domain
+    await publish(rig, [new_url("story", domain) | {"url": url}], domain)
+    for listed in ([], [url]):
+        clock.skip(HOUR)
+        await rig.visit(plain_site("site.web.test") | {"/map.xml": urlset([f"{url}-kept", *listed])})
+    assert f"added {url} " in words(await history(client, domain))
 
 
 async def test_a_busy_sites_events_are_paged_and_hide_no_sweep(rig, client, clock, monkeypatch):

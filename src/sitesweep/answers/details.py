@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from sitesweep.answers.audit.access import AUDITED_AGENT, fetch_findings
@@ -21,6 +21,7 @@ from sitesweep.contracts.records import Record, SitemapFetch
 from sitesweep.core.budget import Budget
 from sitesweep.core.errors import Notice
 from sitesweep.formats.crawlers import NAMES, POSITIONS, finding_letters
+from sitesweep.formats.identity import clean_url
 from sitesweep.formats.problems import SEVERITIES, Severity
 from sitesweep.formats.robots import parsing, yielding
 from sitesweep.formats.robots.lines import robots_text
@@ -62,20 +63,48 @@ class _Cutoff:
             await asyncio.sleep(0)
 
 
+class PolledChanges(NamedTuple):
+    """The changes that polls have reported, which a sweep beside them need not list again."""
+
+    # The last time for each, by the `change` of its row and a cleaned URL, a line of a diff, or a crawler's verdict.
+    times: Mapping[tuple[str, str], int]
+
+    def include(self, row: ChangeRow, since: Result) -> bool:
+        """Whether they reported all of a row after the sweep that it compares with."""
+        if not self.times:
+            return False
+        if row.change == "robots":
+            subjects = changed_lines(row.diff or "")
+        else:
+            subjects = [f"{row.subject} {row.after}" if row.change == "agent-verdict" else clean_url(row.subject)]
+        return all(self.times.get((row.change, each), 0) > since.collected_at for each in subjects)
+
+
+def changed_lines(diff: str) -> list[str]:
+    return [line for line in diff.split("\n") if line.startswith(("+", "-"))]
+
+
 class Differences(NamedTuple):
+    """What a sweep found changed. `rules` and `urls` leave out what the polls list, and `counts` does not."""
+
     rules_since: Result | None  # None if they could not be compared
     rules: list[ChangeRow]
     urls_since: Result | None
     counts: Counter[str]
+    polled: Counter[str]  # the rows that were left out, by `change`
     urls: dict[str, list[ChangeRow]]  # the first of each kind
     is_whole: bool  # else the time ran out
     gaps: list[Gap]
     knows_rules: bool  # the later sweep does
 
 
-async def differences(tenant: Tenant, result: Result, earlier: Sequence[Result], seconds: float) -> Differences:
+async def differences(
+    tenant: Tenant, result: Result, earlier: Sequence[Result], polls: PolledChanges, seconds: float
+) -> Differences:
     pair = await pair_of_sweeps(tenant, result, Earlier(tenant, earlier), SitemapSweeps(tenant))
-    rules_since, rules = await rule_changes(tenant, pair, AgentSet())
+    rules_since, all_rules = await rule_changes(tenant, pair, AgentSet())
+    rules = [row for row in all_rules if not (rules_since and polls.include(row, rules_since))]
+    polled = Counter(row.change for row in all_rules if row not in rules)
     urls_since = await _last_to_see_urls(tenant, earlier) if _saw_urls(pair.record) else None
     counts, urls = Counter[str](), {kind: list[ChangeRow]() for kind in KINDS}
     cutoff = _Cutoff(tenant, seconds)
@@ -83,10 +112,12 @@ async def differences(tenant: Tenant, result: Result, earlier: Sequence[Result],
         async for rows in cutoff.of(url_changes(tenant, pair.urls, pair.gaps)):
             for row in rows:
                 counts[row.change] += 1
-                if counts[row.change] <= URLS_SHOWN:
+                if polls.include(row, urls_since):
+                    polled[row.change] += 1
+                elif len(urls[row.change]) < URLS_SHOWN:
                     urls[row.change].append(row)
     return Differences(
-        rules_since, rules, urls_since, counts, urls, cutoff.is_whole, pair.gaps, pair.record.robots_is_known
+        rules_since, rules, urls_since, counts, polled, urls, cutoff.is_whole, pair.gaps, pair.record.robots_is_known
     )
 
 
@@ -214,7 +245,9 @@ class DomainDetails(NamedTuple):
     changes: Differences | None  # of that sweep; None if none came before it
 
 
-async def domain_details(tenant: Tenant, result: Result, *, job: str | None, at_length: bool) -> DomainDetails:
+async def domain_details(
+    tenant: Tenant, result: Result, polls: PolledChanges, *, job: str | None, at_length: bool
+) -> DomainDetails:
     record = await current_record(tenant, result, job)
     sweeps = await tenant.results.history([result.domain])
     sweep = next(iter(sweeps), None) if result.is_poll else result
@@ -235,5 +268,5 @@ async def domain_details(tenant: Tenant, result: Result, *, job: str | None, at_
         pages=await tally_pages(tenant, record, seconds),
         sweeps=sweeps,
         sweep=sweep,
-        changes=await differences(tenant, sweep, earlier, seconds) if sweep and earlier else None,
+        changes=await differences(tenant, sweep, earlier, polls, seconds) if sweep and earlier else None,
     )

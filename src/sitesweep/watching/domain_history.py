@@ -1,13 +1,15 @@
 """A domain's one history: its sweeps and the events of its polls, in one order of time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, get_args
 
+from sitesweep.answers.details import PolledChanges, changed_lines
 from sitesweep.answers.rereading import rereading
-from sitesweep.contracts.events import EventType, FeedFilter
+from sitesweep.contracts.events import Event, EventType, FeedFilter
+from sitesweep.formats.identity import clean_url
 from sitesweep.storage.ledger.results import Result
 from sitesweep.storage.tenant import Tenant
-from sitesweep.watching.recent import Group, Wanted, recent_events
+from sitesweep.watching.recent import Group, Recent, Wanted, recent_events
 
 POLLS_SHOWN, SWEEPS_SHOWN = 10, 30
 SECONDS = 0.03
@@ -30,15 +32,32 @@ class History(NamedTuple):
         return any(entry.poll or entry.until for entry in self.entries)
 
 
-async def history_of(
-    tenant: Tenant, domain: str, sweeps: Sequence[Result], shown: Result | None, until: int | None
-) -> History:
-    """Merge the newest sweeps, and the `shown` one, with the newest polls, or with those from `until` back.
+async def polls_of(tenant: Tenant, domain: str, until: int | None) -> Recent:
+    """Read what the domain's newest polls found, or those from `until` back."""
+    wanted = Wanted(FeedFilter(domains=[domain], types=list(get_args(EventType))), until=until)
+    return await rereading(lambda: recent_events(tenant, wanted, POLLS_SHOWN, SECONDS))
+
+
+def changes_in(recent: Recent) -> PolledChanges:
+    events = ((event, poll.at) for poll in reversed(recent.events) for each in poll.entries for event in each.events)
+    return PolledChanges({change: at for event, at in events for change in _as_changes(event)})
+
+
+def _as_changes(event: Event) -> Iterator[tuple[str, str]]:
+    """Name what an event reports as a comparison of two sweeps would."""
+    if event["type"] in ("url-new", "url-removed"):
+        yield "url-added" if event["type"] == "url-new" else "url-removed", clean_url(event["url"])
+    elif event["type"] == "verdict-changed":
+        yield "agent-verdict", f"{event['agent']} {event['after']}"
+    elif event["type"] == "robots-changed":
+        yield from (("robots", line) for line in changed_lines(event["diff"]))
+
+
+def history_of(recent: Recent, sweeps: Sequence[Result], shown: Result | None, until: int | None) -> History:
+    """Merge the newest sweeps, and the `shown` one, with the polls that were read from `until` back.
 
     The sweeps go on where the polls are cut off, so that those of a busy site do not hide them.
     """
-    wanted = Wanted(FeedFilter(domains=[domain], types=list(get_args(EventType))), until=until)
-    recent = await rereading(lambda: recent_events(tenant, wanted, POLLS_SHOWN, SECONDS))
     waiting = [*sweeps[:SWEEPS_SHOWN], *(each for each in sweeps[SWEEPS_SHOWN:] if shown and each.place == shown.place)]
     earlier_sweeps = len(sweeps) - len(waiting)
     if until and recent.events:

@@ -1,12 +1,11 @@
 """One domain's pages: its problems, verdicts, history and files, its URLs, and its checked pages."""
 
-from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
 from starlette.responses import Response
 
-from sitesweep.answers.details import domain_details
+from sitesweep.answers.details import DomainDetails, domain_details
 from sitesweep.answers.listed_urls import PAGE_RESULTS, FoundPages, FoundUrls, Place, find_pages, find_urls
 from sitesweep.answers.policies import authority_of, with_scheme
 from sitesweep.answers.rows import CheckRow
@@ -20,7 +19,7 @@ from sitesweep.service.domain_sweeps import SAMPLED_PAGES, job_to_repeat, sweep_
 from sitesweep.service.results import check, get_file, read_result
 from sitesweep.storage.ledger.results import Result
 from sitesweep.storage.ledger.sources import SourceFilter
-from sitesweep.watching.domain_history import history_of
+from sitesweep.watching.domain_history import History, changes_in, history_of, polls_of
 
 URLS_SHOWN, URL_SECONDS = 100, 0.03
 SITEMAPS_SHOWN = 200
@@ -63,8 +62,13 @@ class PageSearch(Stretch, kw_only=True):
 @routes.add("GET", "/ui/domains/{domain}")
 async def domain_page(call: PageCall, domain: str, query: Asked) -> Response:
     tenant = call.tenant
-    read = partial(domain_details, tenant, job=query.job, at_length=query.further)
-    details = await read_result(call.client, domain, query.job, read)
+
+    async def read(result: Result) -> tuple[DomainDetails, History]:
+        polls = await polls_of(tenant, result.domain, query.until)
+        details = await domain_details(tenant, result, changes_in(polls), job=query.job, at_length=query.further)
+        return details, history_of(polls, details.sweeps, details.sweep, query.until)
+
+    details, history = await read_result(call.client, domain, query.job, read)
     name = details.result.domain
     test, is_own = await _test(call, name, query)
     sources = await tenant.sources.chosen(SourceFilter([name]), limit=SOURCES_SHOWN + 1)
@@ -77,7 +81,7 @@ async def domain_page(call: PageCall, domain: str, query: Asked) -> Response:
         deciding_line=test.line if test and is_own else None,
         sources=sources[:SOURCES_SHOWN],
         has_more_sources=len(sources) > SOURCES_SHOWN,
-        history=await history_of(tenant, name, details.sweeps, details.sweep, query.until),
+        history=history,
         options=options,
         sitemaps_shown=SITEMAPS_SHOWN,
         sampled_pages=SAMPLED_PAGES,
