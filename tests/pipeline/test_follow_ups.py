@@ -249,7 +249,8 @@ async def test_the_upgrade_finds_the_follow_ups_of_earlier_releases(rig):
     ]
 
 
-async def test_the_wait_for_a_replay_is_not_counted_as_work(rig, clock):
+@pytest.mark.parametrize("is_pruned", [False, True])
+async def test_the_wait_for_a_replay_is_not_counted_as_work(rig, clock, tmp_path, is_pruned):
     job_id = await job_with_a_letter(rig, "domain")
     await rig.finish(job_id)
     clock.skip(86_400)
@@ -258,3 +259,10 @@ async def test_the_wait_for_a_replay_is_not_counted_as_work(rig, clock):
     assert job.idle_seconds >= 86_400
     assert job.seconds_worked(job.finished_at) < 3600
     assert all((at - job.created_at).total_seconds() < 3600 for at, _ in await rig.tenant.jobs.pace(job_id))
+    if is_pruned:
+        await follow_up(rig, job_id)
+        assert (await rig.client.prune(1)).records
+    async with rebuilt(rig, tmp_path) as again:
+        job = await again.tenant.jobs.get(job_id)
+    assert job.idle_seconds >= 86_400
+    assert job.seconds_worked(job.finished_at) < 3600

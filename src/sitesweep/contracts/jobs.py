@@ -115,6 +115,7 @@ class JobRequest(Stored, kw_only=True):
     name: str | None = None
     follows: str | None = None  # the first job of the list that this one goes on with
     repeats: str | None = None  # the same, if this one sweeps all of that list afresh
+    idle_seconds: float = 0  # for which it lay ended before replays; kept here for a rebuild of the ledger
 
 
 class StartedList(Stored, kw_only=True):

@@ -236,6 +236,7 @@ class _Pruner:
             name=job.name,
             follows=job.follows,
             repeats=job.repeats,
+            idle_seconds=job.idle_seconds,
         )
         summary = JobSummary(
             request=request,

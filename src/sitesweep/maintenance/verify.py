@@ -67,6 +67,7 @@ class Verifier:
         self._again: list[Result] = []
         self._unreadable: list[tuple[str, str]] = []  # domain and job
         self._restored: dict[str, datetime | None] = {}  # each job with the time of its last record
+        self._idle_seconds: dict[str, float] = {}  # of the same jobs
         self._summarised: set[str] = set()
         self._known_jobs: set[str] = set()
 
@@ -129,7 +130,7 @@ class Verifier:
         if job is None:
             self._findings.unindexed += 1
             self._report(f"not in the ledger: job {job_id}")
-            self._restored[job_id] = None
+            self._restored[job_id], self._idle_seconds[job_id] = None, request.idle_seconds
         if self._repair:
             await JobRestorer(self._tenant, request, self._note_lost).restore(summary, job)
 
@@ -139,7 +140,7 @@ class Verifier:
         for job_id, last in self._restored.items():
             await tenant.jobs.touch(job_id)
             if last:
-                await tenant.jobs.date_end(job_id, to_ms(last))
+                await tenant.jobs.date_end(job_id, to_ms(last), self._idle_seconds[job_id])
         for job_id in self._summarised:
             with suppress(Damaged, TooNew):  # it has been reported
                 if summary := await tenant.load(keys.job_summary(job_id), JobSummary):

@@ -10,6 +10,7 @@ from sitesweep.contracts.messages import DOMAIN_QUEUE, Malformed, Unsendable, ch
 from sitesweep.core import clock
 from sitesweep.storage.ledger.dead_letters import DeadLetter
 from sitesweep.storage.tenant import Tenant
+from sitesweep.sweeps.jobs import store_idle_time
 
 # The consumers of seed files and exports drop a message whose work is still dead in the ledger, so it waits this long.
 # If the ledger is slower still, the reconciler sends the work again.
@@ -52,6 +53,9 @@ async def replay(
             replayed += 1
         else:
             kept["too-large"] += 1
+    for each in is_cancelled:
+        if each and not is_cancelled[each]:
+            await store_idle_time(tenant, each)
     return replayed
 
 

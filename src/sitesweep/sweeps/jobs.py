@@ -15,7 +15,7 @@ from sitesweep.contracts.ids import JobKey, new_job_id, new_trace_id
 from sitesweep.contracts.jobs import Cancellation, JobOptions, JobRequest, JobSummary
 from sitesweep.contracts.messages import Contract, Message, encode
 from sitesweep.core import clock
-from sitesweep.core.errors import Conflict, Outage, Refused
+from sitesweep.core.errors import Conflict, Damaged, Outage, Refused, TooNew
 from sitesweep.core.logs import about
 from sitesweep.storage.ledger.jobs import Idempotency, Job, JobContext
 from sitesweep.storage.ledger.locks import job_lock
@@ -123,16 +123,28 @@ async def rename(tenant: Tenant, job_name: str, name: str) -> Job:
 
 
 async def _set_name(tenant: Tenant, job_id: str, name: str | None) -> None:
-    """Change it in the store first, from which a ledger is rebuilt."""
     async with tenant.locks.holding(job_lock(job_id)):
-        if request := await tenant.load(keys.job(job_id), JobRequest):
-            request.name = name
-            await tenant.save(keys.job(job_id), request)
-        if summary := await tenant.load(keys.job_summary(job_id), JobSummary):
-            summary.request.name = name
-            await tenant.save(keys.job_summary(job_id), summary)
-        await tenant.store.sync()
+        await _change_request(tenant, job_id, name=name)
         await tenant.jobs.set_name(job_id, name)
+
+
+async def store_idle_time(tenant: Tenant, job_id: str) -> None:
+    """Copy a sweep's idle time to the store. A rebuild could not tell it from work by the times of the records."""
+    job = await tenant.jobs.get(job_id)
+    if job and job.kind == "sweep" and job.idle_seconds:
+        async with tenant.locks.holding(job_lock(job_id)):
+            with suppress(Damaged, TooNew):  # `verify` reports it
+                await _change_request(tenant, job_id, idle_seconds=job.idle_seconds)
+
+
+async def _change_request(tenant: Tenant, job_id: str, **changes: object) -> None:
+    """Change a job's request and its summary, from which a ledger is rebuilt. The caller has the job's lock."""
+    if request := await tenant.load(keys.job(job_id), JobRequest):
+        await tenant.save(keys.job(job_id), msgspec.structs.replace(request, **changes))
+    if summary := await tenant.load(keys.job_summary(job_id), JobSummary):
+        summary.request = msgspec.structs.replace(summary.request, **changes)
+        await tenant.save(keys.job_summary(job_id), summary)
+    await tenant.store.sync()
 
 
 class Cancellations:

@@ -130,6 +130,7 @@ class Jobs(TenantTables):
         """Give a rebuilt job the counts that it had before some of its records were pruned."""
         counts = msgspec.structs.asdict(summary.counts)
         counts["results"] = summary.counts.ok + summary.counts.partial + summary.counts.failed
+        counts["idle_ms"] = round(summary.request.idle_seconds * 1000)
         await self._write(
             "restore_job_counts", job=summary.request.job_id, finished_at=to_ms(summary.finished_at), **counts
         )
@@ -212,8 +213,8 @@ class Jobs(TenantTables):
         """List some moments of the job, each with the number of domains that had a result by then."""
         return [(from_ms(row["noted_at"]), row["done"]) for row in await self._read("select_pace", {"job": job_id})]
 
-    async def date_end(self, job_id: str, at: int) -> None:
-        await self._write("date_job_end", job=job_id, at=at)
+    async def date_end(self, job_id: str, at: int, idle_seconds: float = 0) -> None:
+        await self._write("date_job_end", job=job_id, at=at, idle_ms=round(idle_seconds * 1000))
 
     async def touch(self, job_id: str) -> None:
         """Note a sign of life, and end the job if nothing is left."""

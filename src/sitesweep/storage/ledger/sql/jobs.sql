@@ -42,13 +42,13 @@ ON CONFLICT DO NOTHING
 SELECT noted_at, done FROM pace WHERE tenant = :tenant AND job = :job ORDER BY noted_at
 
 -- name: date_job_end
-UPDATE jobs SET finished_at = {greatest}(:at, created_at), updated_at = {greatest}(:at, created_at), idle_ms = 0
+UPDATE jobs SET finished_at = {greatest}(:at, created_at), updated_at = {greatest}(:at, created_at), idle_ms = :idle_ms
 WHERE tenant = :tenant AND id = :job AND state = 'done'
 
 -- name: restore_job_counts
 UPDATE jobs SET
     total = :total, ok = :ok, partial = :partial, failed = :failed, dead = :dead, urls = :urls,
-    finished_at = :finished_at, updated_at = :finished_at, idle_ms = 0
+    finished_at = :finished_at, updated_at = :finished_at, idle_ms = :idle_ms
 WHERE tenant = :tenant AND id = :job AND state <> 'running' AND total <= :total
     AND ok + partial + failed <= :results
 
