@@ -185,3 +185,39 @@ async def test_old_runs_go_and_all_go_with_their_domain(rig, sites, client, monk
     await client.page(f"/ui/domains/{domain}/migration?run=../../x", 404)
     await forget(rig.tenant, domain)
     assert await rig.keys("migrations/") == []
+
+
+@pytest.mark.parametrize("is_first_step", [True, False])
+async def test_a_step_leaves_nothing_of_a_domain_that_is_forgotten_meanwhile(
+    rig, client, old, in_steps, monkeypatch, is_first_step
+):
+    started = None if is_first_step else await start(client, old)
+
+    async def step_beside_forget(*arguments):
+        page = await migration.migration_step(*arguments)
+        await forget(rig.tenant, old)
+        return page
+
+    monkeypatch.setattr(migration_runs, "migration_step", step_beside_forget)
+    await client.submit(f"/ui/domains/{old}/migration", 404, run=started.url.params["run"] if started else "")
+    assert await rig.keys("migrations/") == []
+
+
+async def test_pruning_exports_removes_the_runs_that_have_ended_or_were_given_up(rig, client, old, in_steps, clock):
+    ended, paused = await start(client, old), await start(client, old)
+    await to_the_end(client, ended.text)
+    await rig.client.prune(1)
+    assert (await rig.client.prune(exports=True, dry_run=True)).exports == 1
+    await client.page(ended.url)
+    assert (await rig.client.prune(exports=True)).exports == 1
+    assert [(await client.get(each.url)).status_code for each in (ended, paused)] == [404, 200]
+    clock.skip(2 * 86_400)
+    await rig.client.prune(exports=True)
+    assert await rig.keys("migrations/") == []
+
+
+async def test_a_damaged_run_does_not_keep_another_from_starting(rig, client, old):
+    await start(client, old)
+    (key,) = (key for key in await rig.keys("migrations/") if "/runs/" in key)
+    await rig.tenant.store.put(key, b"{")
+    assert "Done: 17 old URLs" in words((await start(client, old)).text)

@@ -15,6 +15,7 @@ JOBS = "jobs/"
 PRUNED_JOBS = "pruned/"
 JOB_FIGURES = "counts/"
 EXPORTS = "exports/"
+MIGRATIONS = "migrations/"
 PENDING_LISTS = "drafts/"
 WATCH_LIST = "watchlist/"
 SUCCESS = ".success"
@@ -108,7 +109,7 @@ def watch_list_change(name: str) -> str:
 
 
 def migrations(domain: str) -> str:
-    return f"migrations/{digest(domain)}/"
+    return f"{MIGRATIONS}{digest(domain)}/"
 
 
 def report_cache(query: str) -> str:

@@ -20,6 +20,7 @@ from sitesweep.core.settings import KEPT_SWEEPS
 from sitesweep.maintenance import prune as pruning
 from sitesweep.maintenance.forget import forget
 from sitesweep.maintenance.prune import Pruned
+from sitesweep.service.migration_runs import prune_runs
 from sitesweep.service.operations import (
     Client,
     Cursor,
@@ -138,6 +139,7 @@ async def prune_step(
         step.next_cursor = None if after is None else cursor_at(after)
     if exports and step.next_cursor is None:
         await pruning.prune_exports(tenant, step, dry_run=dry_run)
+        await prune_runs(tenant, step, dry_run=dry_run)
     return step
 
 

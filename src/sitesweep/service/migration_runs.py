@@ -8,6 +8,8 @@ import hashlib
 from array import array
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 
 from sitesweep.answers.writers.formats import MEDIA_TYPES, rows_writer
 from sitesweep.contracts import keys
@@ -24,6 +26,7 @@ from sitesweep.contracts.migration import (
 from sitesweep.core import clock
 from sitesweep.core.batches import batched, grouped
 from sitesweep.core.errors import Damaged, NotFound, Refused, TooLarge, TooNew
+from sitesweep.maintenance.prune import Pruned
 from sitesweep.service.migration import host_of, migration_step
 from sitesweep.service.operations import Download, LocalClient
 from sitesweep.storage.tenant import Tenant
@@ -32,6 +35,7 @@ STEP_SECONDS = 5
 RUNS_KEPT = 5  # of each domain
 MOST_URLS = 1_000_000  # each step reads and writes 8 bytes for each that is done
 ROWS_IN_A_PIECE = 1000
+GIVEN_UP_AFTER = timedelta(days=1)  # without a step; from then on a prune takes a run for ended
 
 
 def _runs_folder(domain: str) -> str:
@@ -50,8 +54,18 @@ def _piece_key(run: MigrationRun, result: MoveResult, number: int) -> str:
     return f"{_rows_folder(run.query.domain, run.id)}{result}-{number}.json"
 
 
-def _lock_name(domain: str) -> str:
-    return f"migrations {domain}"
+@asynccontextmanager
+async def _changing(tenant: Tenant, domain: str) -> AsyncIterator[None]:
+    """Lock a domain's runs, and take back what was written if the domain has been forgotten meanwhile.
+
+    `forget` does not wait for this lock, since an open page holds it nearly all the time.
+    """
+    async with tenant.locks.holding(f"migrations {domain}"):
+        try:
+            yield
+        finally:
+            if await tenant.results.get(domain) is None:
+                await tenant.remove_folder(keys.migrations(domain))
 
 
 async def _run_ids(tenant: Tenant, domain: str) -> list[str]:
@@ -62,8 +76,15 @@ async def _run_ids(tenant: Tenant, domain: str) -> list[str]:
 
 async def runs_of(tenant: Tenant, domain: str) -> list[MigrationRun]:
     """Give a domain's runs, the newest first."""
-    runs = [await tenant.load(_run_key(domain, run_id), MigrationRun) for run_id in await _run_ids(tenant, domain)]
+    runs = [await _readable_run(tenant, _run_key(domain, run_id)) for run_id in await _run_ids(tenant, domain)]
     return [run for run in runs if run]
+
+
+async def _readable_run(tenant: Tenant, key: str) -> MigrationRun | None:
+    """Load a run, or give None. No repair mends a damaged one, so it must not bar the way to a new one."""
+    with suppress(Damaged, TooNew):
+        return await tenant.load(key, MigrationRun)
+    return None
 
 
 async def find_run(tenant: Tenant, domain: str, run_id: str) -> MigrationRun:
@@ -81,18 +102,36 @@ async def start_run(client: LocalClient, asked: MigrationQuery) -> MigrationRun:
     page = await migration_step(client, query, "", STEP_SECONDS)
     if page.listed > MOST_URLS:
         raise TooLarge("too-many-old-urls", limit=MOST_URLS)
-    async with tenant.locks.holding(_lock_name(domain)):
+    async with _changing(tenant, domain):
         await _keep_step(tenant, run, page)
         for old in (await _run_ids(tenant, domain))[RUNS_KEPT:]:
-            await tenant.remove_folder(_rows_folder(domain, old))
-            await tenant.store.delete([_run_key(domain, old)])
+            await _remove_run(tenant, domain, old)
     return run
+
+
+async def _remove_run(tenant: Tenant, domain: str, run_id: str) -> None:
+    await tenant.store.delete([_run_key(domain, run_id)])  # first, so that no page shows a run without its rows
+    await tenant.remove_folder(_rows_folder(domain, run_id))
+
+
+async def prune_runs(tenant: Tenant, pruned: Pruned, *, dry_run: bool = False) -> None:
+    """Remove the runs of all domains that have ended or were given up. Each counts as an export."""
+    for found in [found async for found in tenant.store.list(keys.MIGRATIONS) if "/runs/" in found.key]:
+        run = await _readable_run(tenant, found.key)
+        if run and (run.has_ended or clock.now() - run.updated_at > GIVEN_UP_AFTER):
+            domain = run.query.domain
+            sizes = [each.size async for each in tenant.store.list(_rows_folder(domain, run.id))]
+            pruned.exports += 1
+            pruned.bytes += found.size + sum(sizes)
+            if not dry_run:
+                async with _changing(tenant, domain):
+                    await _remove_run(tenant, domain, run.id)
 
 
 async def advance_run(client: LocalClient, domain: str, run_id: str) -> MigrationRun:
     """Take a run's next step, if it has one. A refusal is kept as its `error`, and the step can be tried again."""
     tenant = client.tenant
-    async with tenant.locks.holding(_lock_name(domain)):
+    async with _changing(tenant, domain):
         run = await find_run(tenant, domain, run_id)
         if run.cursor is None:
             return run
@@ -137,7 +176,9 @@ async def _without_repeats(tenant: Tenant, run: MigrationRun, rows: Sequence[Mig
 
 
 async def _piece(tenant: Tenant, run: MigrationRun, result: MoveResult, number: int) -> list[MigrationRow]:
-    piece = await tenant.require(_piece_key(run, result, number), MigrationRows)
+    piece = await tenant.load(_piece_key(run, result, number), MigrationRows)
+    if piece is None:  # the run is being removed
+        raise NotFound("no-such-migration", limit=RUNS_KEPT)
     return piece.rows[: run.counts[result] - number * ROWS_IN_A_PIECE]
 
 

@@ -59,7 +59,9 @@ async def verify(context: Context, repair: bool) -> int:
     help="Sweeps to keep of each domain.",
 )
 @click.option(
-    "--exports", is_flag=True, help="Remove the files of export jobs; and older sweeps only if --keep is given."
+    "--exports",
+    is_flag=True,
+    help="Remove the files of exports and migrations; and older sweeps only if --keep is given.",
 )
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
 async def prune(context: Context, keep: int | None, exports: bool, dry_run: bool) -> None:
