@@ -114,3 +114,15 @@ async def test_each_file_and_its_urls_have_their_own_time(rig, client, clock):
     assert f"Its read of {then} stands" in await client.words(f"/ui/domains/{first.domain}")
     urls = await client.words(f"/ui/domains/{first.domain}/urls")
     assert (f"test/a {now}" in urls, f"test/b {then}" in urls) == (True, True)
+
+
+async def test_a_source_is_stopped_from_its_domains_page(client, signed_in, site):  # noqa: F811
+    await site.start(plain_site(HOST))
+    path, reader = f"/ui/domains/{site.domain}", await signed_in(read_only=True)
+    assert "Stop watching" not in await reader.page(path)
+    page = await client.page(path)
+    stopped = await client.press("Stop watching", page)
+    assert (stopped.url.path, "Watched sources" in stopped.text) == (path, False)
+    assert "Watch again" in await client.page(links(section(page, "sources"))[site.domain])
+    await client.press("Stop watching", page)  # from a page that is out of date
+    await client.submit(f"{path}/stop", 422)

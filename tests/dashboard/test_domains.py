@@ -219,6 +219,20 @@ async def test_checked_pages_are_counted_listed_and_filtered(rig, sites, client,
     await client.page(f"/ui/domains/{domain}/pages?result=nonsense", 422)
 
 
+async def test_checked_pages_agree_with_problems_and_can_be_checked_again(rig, sites, client):
+    domain = listing_site(sites, {"/moved": redirect("/hidden", 301), "/hidden": NOINDEX, "/gone": GONE})
+    await rig.sweep(domain, pages=10)
+    card = section(await client.page(f"/ui/domains/{domain}"), "checked")
+    assert "1 not found 2 not to be indexed 1 redirected" in words(card)
+    assert "/moved" in await client.page(links(card)["1 redirected"])
+    assert "read since" not in card
+    await rig.sweep(listing_site(sites, {"/hidden": NOINDEX}))
+    page = await client.page(f"/ui/domains/{domain}")
+    assert "Problems leaves out those that it no longer lists" in section(page, "checked")
+    await rig.finish(last_part(await client.press("Sweep, and check 50 pages", page)))
+    assert "1 of 1 listed page" in await client.words(f"/ui/domains/{domain}")
+
+
 @pytest.mark.parametrize("pages", [DOWN, plain_site(HOST) | {"/map.xml": Reply(status=404)}])
 async def test_no_page_of_a_domain_shows_a_raw_code(rig, client, pages):
     await rig.visit(plain_site(HOST))

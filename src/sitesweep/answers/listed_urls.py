@@ -91,18 +91,19 @@ async def find_urls(
 
 
 class JudgedPage(NamedTuple):
-    result: str  # of `PAGE_RESULTS`
+    results: list[str]  # of `PAGE_RESULTS`, the worst first; a page that redirects may have a second
     check: PageCheck
 
 
 def _judged(check: PageCheck) -> JudgedPage:
-    codes = (code for code, _ in problems_of(check, AUDITED_AGENT))
-    return JudgedPage(next(codes, "fine" if is_answered(check) else "unknown"), check)
+    codes = [code for code, _ in problems_of(check, AUDITED_AGENT)]
+    return JudgedPage(codes or ["fine" if is_answered(check) else "unknown"], check)
 
 
 class PageTally(NamedTuple):
     checked: CheckedPages
-    counts: Counter[str]
+    counts: Counter[str]  # by result, as the audit counts them
+    pages: int  # that were counted
     worst: list[JudgedPage]  # the first of those that are not fine
     is_whole: bool  # else the time ran out
 
@@ -112,15 +113,17 @@ async def tally_pages(tenant: Tenant, record: Record, seconds: float) -> PageTal
     if (checked := record.last_pages) is None:
         return None
     budget, counts, worst = Budget(tenant.settings, seconds=seconds), Counter[str](), list[JudgedPage]()
+    total = 0
     async for checks in checks_of(record, tenant.archive.body):
         pages = list(map(_judged, checks))
-        counts.update(page.result for page in pages)
-        worst += (page for page in pages if page.result != "fine")
-        worst = sorted(worst, key=lambda page: PAGE_RESULTS.index(page.result))[:WORST_PAGES]
+        total += len(pages)
+        counts.update(result for page in pages for result in page.results)
+        worst += (page for page in pages if page.results != ["fine"])
+        worst = sorted(worst, key=lambda page: PAGE_RESULTS.index(page.results[0]))[:WORST_PAGES]
         budget.spend()
         if budget.is_spent:
             break
-    return PageTally(checked, counts, worst, budget.steps == len(checked.parts))
+    return PageTally(checked, counts, total, worst, budget.steps == len(checked.parts))
 
 
 class FoundPages(NamedTuple):
@@ -140,7 +143,7 @@ async def find_pages(
     for number, part in enumerate(parts[start.file :], start.file):
         first = start.entry if number == start.file else 0
         for at, page in enumerate(map(_judged, checks_in(part, await tenant.archive.body(part))[first:]), first):
-            if wanted in ("", page.result):
+            if wanted in ("", *page.results):
                 if len(rows) == limit:
                     return FoundPages(result, checked, rows, Place(number, at))
                 rows.append(page)

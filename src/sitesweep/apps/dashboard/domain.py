@@ -9,13 +9,16 @@ from sitesweep.answers.details import DomainDetails, domain_details
 from sitesweep.answers.listed_urls import PAGE_RESULTS, FoundPages, FoundUrls, Place, find_pages, find_urls
 from sitesweep.answers.policies import authority_of, with_scheme
 from sitesweep.answers.rows import CheckRow
-from sitesweep.answers.views import find_result
-from sitesweep.apps.dashboard import domain_wording
-from sitesweep.apps.dashboard.pages import MOST_BACK, OfJob, PageCall, Pager, Routes, link, page, redirect
+from sitesweep.answers.views import find_result, source_view
+from sitesweep.apps.dashboard import domain_wording, source_wording
+from sitesweep.apps.dashboard.pages import MOST_BACK, OfJob, PageCall, Pager, Routes, link, page, redirect, with_note
 from sitesweep.apps.http import file_response
+from sitesweep.contracts.events import SourceName
 from sitesweep.contracts.exports import Agent
 from sitesweep.formats.robots.patterns import starts_with_host
 from sitesweep.service.domain_sweeps import SAMPLED_PAGES, job_to_repeat, sweep_domain
+from sitesweep.service.many_sources import apply_to_named
+from sitesweep.service.operations import Input
 from sitesweep.service.results import check, get_file, read_result
 from sitesweep.storage.ledger.results import Result
 from sitesweep.storage.ledger.sources import SourceFilter
@@ -34,6 +37,10 @@ class Asked(OfJob, kw_only=True):
     further: bool = False
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0  # of the sitemaps with a problem
     until: Annotated[int, Meta(ge=1, le=10**15)] | None = None  # the position of the history's first event
+
+
+class OfSource(Input, kw_only=True):
+    source: SourceName
 
 
 class Stretch(OfJob, kw_only=True):
@@ -79,13 +86,14 @@ async def domain_page(call: PageCall, domain: str, query: Asked) -> Response:
         asked=query,
         test=test,
         deciding_line=test.line if test and is_own else None,
-        sources=sources[:SOURCES_SHOWN],
+        sources=[source_view(row) for row in sources[:SOURCES_SHOWN]],
         has_more_sources=len(sources) > SOURCES_SHOWN,
         history=history,
         options=options,
         sitemaps_shown=SITEMAPS_SHOWN,
         sampled_pages=SAMPLED_PAGES,
         words=domain_wording,
+        source_words=source_wording,
         **details._asdict(),
     )
 
@@ -107,6 +115,14 @@ async def sweep_now(call: PageCall, domain: str) -> Response:
     result = await find_result(call.tenant, domain, call.field("job") or None)
     job = await sweep_domain(call.client, result, in_full=bool(call.field("full")), pages=bool(call.field("pages")))
     return redirect("/ui/jobs", job.job_id)
+
+
+@routes.add("POST", "/ui/domains/{domain}/stop")
+async def stop_watching(call: PageCall, domain: str) -> Response:
+    """Stop watching one of the domain's sources, and come back to its page."""
+    name = (await find_result(call.tenant, domain)).domain
+    tally = await apply_to_named(call.client, "stop", [call.form_as(OfSource).source])
+    return with_note(call, source_wording.outcome("stop", tally), redirect("/ui/domains", name, job=call.field("job")))
 
 
 @routes.add("GET", "/ui/domains/{domain}/urls")
