@@ -27,7 +27,7 @@ def test_a_full_sweep_shows_a_broken_file_which_the_list_finds(tab, cli, sites):
         press(tab, button)
         expect(tab.get_by_role("heading", level=1)).to_contain_text("done")
     tab.goto(f"{url}/ui/domains")
-    tab.get_by_role("search").get_by_label("Sitemaps").select_option("some are broken")
+    tab.get_by_role("search").get_by_label("Sitemaps").select_option("unreadable or malformed")
     press(tab, "Search")
     tab.get_by_role("link", name="1 broken sitemap").press("Enter")
     expect(tab.locator("#sitemaps tr", has_text="more.xml")).to_contain_text("An & is not escaped")
