@@ -226,3 +226,9 @@ async def test_reasons_and_labels_are_in_words(rig, client):
     export = await client.submit("/ui/exports", table="urls", job=job.job_id, reason="dns-not-found", label="team=a")
     for text in (await client.words(f"/ui/jobs/{job.job_id}"), words(export.text), await client.words("/")):
         assert ("dns-not-found" in text, "team=a" in text, "The name does not exist" in text) == (False, False, True)
+
+
+async def test_a_domain_that_is_swept_again_keeps_its_spelling_in_the_title(rig, sites, client):
+    await rig.sweep(domain := sites.add("xn--bcher-kva.web.test", {}))
+    again = await client.press("Sweep again", await client.page(f"/ui/domains/{domain}"))
+    assert f"<h1>bücher.web.test:{sites.https_port}, again " in again.text

@@ -1,5 +1,6 @@
 """Jobs and exports, in the words of someone who has not read the docs."""
 
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -13,6 +14,7 @@ from sitesweep.contracts.exports import ALL_JOBS, WATCHING_TABLES
 from sitesweep.contracts.jobs import ALL, PASSED_OVER, REJECTED, REST, JobOptions, RejectedRow
 from sitesweep.contracts.jobs import MAX_NAME_LENGTH as MAX_NAME_LENGTH
 from sitesweep.core.words import count
+from sitesweep.formats.domains import unicode_name
 from sitesweep.formats.seeds import Rejected
 from sitesweep.storage.ledger.jobs import Job
 from sitesweep.storage.ledger.results import NONE
@@ -59,7 +61,8 @@ def _sweep_title(origin: Origin) -> str:
     if origin.repeat is None:
         return origin.name
     if origin.repeat.which not in _REPEATS:
-        return f"{origin.repeat.which}, again"
+        domain = re.sub(r"_([0-9]+)$", r":\1", origin.repeat.which)  # as a file's name, it has _ before a port
+        return f"{unicode_name(domain)}, again"
     return f"{origin.name or 'A sweep'}, {_REPEATS[origin.repeat.which]}"
 
 
