@@ -9,16 +9,15 @@ from starlette.responses import Response
 
 from sitesweep.answers.browse import Search, count_matches, is_decided_by_ledger, search_of
 from sitesweep.answers.jobs import sweep_id
-from sitesweep.answers.report.groups import values_of
 from sitesweep.answers.rereading import rereading
 from sitesweep.apps.dashboard.domain_wording import OUTCOMES
 from sitesweep.apps.dashboard.labels import LabelPairs, label_picker, picked
 from sitesweep.apps.dashboard.pages import MOST_BACK, PageCall, Pager, Routes, link, page
 from sitesweep.apps.http import json_response
 from sitesweep.formats.crawlers import CRAWLERS, POSITIONS, VERDICTS, letters_meaning
-from sitesweep.service.operations import LabelPair, cursor_at, key_at, label_pairs
+from sitesweep.service.operations import cursor_at, key_at, label_pairs
 from sitesweep.service.results import DomainFilter, find_domains
-from sitesweep.storage.ledger.results import NONE, Result, Selection
+from sitesweep.storage.ledger.results import Result, Selection
 
 SECONDS, COUNT_SECONDS = 0.07, 0.01  # then the page is shown, and its script asks for the rest
 SCRIPT_SECONDS = 0.1
@@ -32,7 +31,6 @@ Keep = Callable[[Result], bool]
 class PageFilter(DomainFilter, kw_only=True):
     search: Annotated[str, Meta(max_length=2000, pattern=r"^[^\x00-\x1f]*$")] | None = None  # it may be a whole URL
     label: LabelPairs = []
-    group: LabelPair | None = None  # a breakdown of the report, and one of its values
     back: Annotated[list[str], Meta(max_length=MOST_BACK)] = []
 
     def wanted_verdict(self) -> tuple[int | None, str] | None:
@@ -43,13 +41,12 @@ class PageFilter(DomainFilter, kw_only=True):
         """Turn the filters into what selects results. A crawler without a verdict means those that shut it out."""
         self.verdict = self.verdict or ("shut-out" if self.agent else None)
         self.label = label_pairs(picked(self.label))
-        search, (name, _, value) = search_of(self.search), (self.group or "").partition("=")
+        search = search_of(self.search)
 
-        def keep(result: Result) -> bool:
-            is_named = search.matches(result.domain) or result.domain in search.whole
-            return is_named and (not name or value in (values_of([result], name)[0] or [NONE]))
+        def is_named(result: Result) -> bool:
+            return search.matches(result.domain) or result.domain in search.whole
 
-        return replace(self.selection(), search=search.part), search, keep if name or search.unicode_part else None
+        return replace(self.selection(), search=search.part), search, is_named if search.unicode_part else None
 
 
 @routes.add("GET", "/ui/domains")
@@ -63,7 +60,7 @@ async def domains_page(call: PageCall, query: PageFilter) -> Response:
         exact.sort(key=lambda result: (not search.matches(result.domain), len(result.domain)))
     found = await find_domains(client, selection, key_at(query.cursor), SHOWN, SECONDS, keep)
     results = [*([] if query.cursor else exact), *(each for each in found.results if each not in exact)]
-    names = ("search", "job", "outcome", "reason", "label", "group", "agent", "verdict")
+    names = ("search", "job", "outcome", "reason", "label", "agent", "verdict")
     filters = {name: getattr(query, name) or "" for name in names} | {"broken": "true" if query.broken else ""}
     is_searching = bool(found.after) and len(found.results) < SHOWN
     matches, uncounted = (0, "") if query.cursor else (len(found.results), found.after)
