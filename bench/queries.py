@@ -1,6 +1,5 @@
 """The answers that read every URL of a large site."""
 
-import filecmp
 import json
 import sys
 from collections import Counter
@@ -43,10 +42,11 @@ def hreflang(folder: Path) -> None:
     for command, data in releases.values():
         measure(*command, "run", seeds, "--allow-private", "--data", data)
     costs = in_turn({name: partial(_problems, *release) for name, release in releases.items()})
-    found = Counter(json.loads(line)["code"] for line in _problems_file(ours).read_text().splitlines())
+    now, then = (list(map(json.loads, _problems_file(data).read_text().splitlines())) for data in (ours, last))
+    found = Counter(row["code"] for row in now)
     if found != {"no-return-link": 750}:
         sys.exit(f"it found {dict(found)}, not 750 links that are not returned")
-    if not filecmp.cmp(_problems_file(ours), _problems_file(last), shallow=False):
+    if [{column: row[column] for column in then[0]} for row in now] != then:  # columns may have been added
         sys.exit(f"its findings are not those of {LAST_RELEASE}")
     last_took = costs[f"Sitesweep {LAST_RELEASE}"].median.seconds
     rows = (
