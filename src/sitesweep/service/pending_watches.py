@@ -1,14 +1,13 @@
 """Watching a list that was given to the dashboard: first what each row would do, and then doing it."""
 
 from collections import Counter
-from itertools import islice
-from typing import BinaryIO, NamedTuple, cast
+from typing import NamedTuple
 
-from sitesweep.contracts.jobs import JobOptions, RejectedRow
+from sitesweep.contracts.jobs import RejectedRow
 from sitesweep.contracts.watches import WatchOptions
 from sitesweep.core.budget import Budget
 from sitesweep.core.errors import Notice, Refused
-from sitesweep.formats.seeds import Columns, Rejected, Seed, SeedFileError, read_seeds
+from sitesweep.formats.seeds import Columns, Rejected
 from sitesweep.service.inputs import WatchList, read_watch_list, source_of
 from sitesweep.service.many_sources import TRIPS_OF_A_BATCH
 from sitesweep.service.operations import LocalClient
@@ -40,34 +39,15 @@ class Watched(NamedTuple):
 
 async def preview_watch(client: LocalClient, list_id: str, options: WatchOptions, how: Merging) -> WatchPreview:
     """Say what `watch_pending` would do with the first rows. Nothing is written, and no site is asked."""
-    async with pending_lists.opened(client.tenant, list_id) as (key, file):
-        name = key.rpartition("/")[2]
-        preview, listed = _first_rows(name, cast(BinaryIO, file), options.options)
+    rows = await pending_lists.first_rows(client.tenant, list_id, options.options, PREVIEW_ROWS, "sources")
+    preview, listed = WatchPreview(rows.name, rows.columns, [], rows.rejected, rows.is_whole, rows.error), WatchList()
+    for seed in rows.seeds:
+        listed.add(source_of(seed))
     try:
         sources = completed(listed, options, Adding())
     except Refused as error:  # the rows of one source have too many patterns between them
         return preview._replace(error=error.notice)
     return preview._replace(sources=await plan_merge(client.tenant, sources, how))
-
-
-def _first_rows(name: str, file: BinaryIO, options: JobOptions) -> tuple[WatchPreview, WatchList]:
-    tables, listed = list[Columns](), WatchList()
-    reading = read_seeds(
-        file, column=options.column, label_columns=options.label_columns, on_table=tables.append, rows_are="sources"
-    )
-    try:
-        rows = list(islice(reading, 1))
-        columns = tables[-1] if tables else None
-        rows += islice(reading, PREVIEW_ROWS - 1)
-        is_whole = next(reading, None) is None
-    except SeedFileError as error:
-        return WatchPreview(name, tables[-1] if tables else None, error=error.notice), listed
-    finally:
-        del reading  # its readers let go of the file before that is closed
-    for row in rows:
-        if isinstance(row, Seed):
-            listed.add(source_of(row))
-    return WatchPreview(name, columns, [], [row for row in rows if isinstance(row, Rejected)], is_whole), listed
 
 
 async def watch_pending(

@@ -15,6 +15,7 @@ from sitesweep.core.batches import batched
 from sitesweep.core.errors import NotFound, Notice
 from sitesweep.formats.seeds import Columns, Rejected, Seed, SeedFileError, read_seeds
 from sitesweep.formats.seeds.masking import masked_file
+from sitesweep.formats.seeds.values import RowKind
 from sitesweep.storage.tenant import Tenant
 from sitesweep.sweeps.uploads import chunks_of, content_key, too_large, upload_once
 
@@ -64,27 +65,44 @@ async def opened(tenant: Tenant, list_id: str) -> AsyncIterator[tuple[str, IO[by
         yield key, file
 
 
-async def preview_pending(tenant: Tenant, list_id: str, options: JobOptions) -> Preview:
+class FirstRows(NamedTuple):
+    name: str  # of the list
+    columns: Columns | None  # of the first table that has rows
+    seeds: list[Seed] = []
+    rejected: list[Rejected] = []
+    is_whole: bool = True
+    error: Notice | None = None  # that refuses the list
+
+
+async def first_rows(tenant: Tenant, list_id: str, options: JobOptions, limit: int, rows_are: RowKind) -> FirstRows:
     async with opened(tenant, list_id) as (key, file):
         name, tables = key.rpartition("/")[2], list[Columns]()
         reading = read_seeds(
-            cast(BinaryIO, file), column=options.column, label_columns=options.label_columns, on_table=tables.append
+            cast(BinaryIO, file),
+            column=options.column,
+            label_columns=options.label_columns,
+            on_table=tables.append,
+            rows_are=rows_are,
         )
         try:
             rows = list(islice(reading, 1))
             columns = tables[-1] if tables else None
-            rows += islice(reading, PREVIEW_ROWS - 1)
+            rows += islice(reading, limit - 1)
             is_whole = next(reading, None) is None
         except SeedFileError as error:
-            return Preview(name, [], 0, [], True, error.notice, tables[-1] if tables else None)
+            return FirstRows(name, tables[-1] if tables else None, error=error.notice)
         finally:
             del reading  # its readers let go of the file before that is closed
-    rejected, seeds = [row for row in rows if isinstance(row, Rejected)], dict[str, Seed]()
-    for row in rows:
-        if isinstance(row, Seed):
-            seeds.setdefault(row.domain, row)
-    duplicates = len(rows) - len(rejected) - len(seeds)
-    return Preview(name, list(seeds.values()), duplicates, rejected, is_whole, None, columns)
+    seeds = [row for row in rows if isinstance(row, Seed)]
+    return FirstRows(name, columns, seeds, [row for row in rows if isinstance(row, Rejected)], is_whole)
+
+
+async def preview_pending(tenant: Tenant, list_id: str, options: JobOptions) -> Preview:
+    rows, seeds = await first_rows(tenant, list_id, options, PREVIEW_ROWS, "domains"), dict[str, Seed]()
+    for seed in rows.seeds:
+        seeds.setdefault(seed.domain, seed)
+    duplicates = len(rows.seeds) - len(seeds)
+    return Preview(rows.name, list(seeds.values()), duplicates, rows.rejected, rows.is_whole, rows.error, rows.columns)
 
 
 async def rejected_rows(tenant: Tenant, key: str, options: JobOptions) -> AsyncIterator[list[Rejected]]:
