@@ -346,7 +346,7 @@ def _own_times(row: SourceRow) -> tuple[int | None, int | None]:
 
 def _taken_for(row: SourceRow, source: Source, section: Section | None) -> str | None:
     """Say what a source's row has turned out to be. None until it has led to something."""
-    if source.options.options.sitemaps == "none":
+    if source.options.is_robots_only:
         return "robots"
     if row.url is None or (section and section.is_whole):
         return "site"

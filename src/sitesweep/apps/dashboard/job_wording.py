@@ -1,7 +1,7 @@
 """Jobs and exports, in the words of someone who has not read the docs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -16,6 +16,7 @@ from sitesweep.contracts.jobs import MAX_NAME_LENGTH as MAX_NAME_LENGTH
 from sitesweep.core.words import count
 from sitesweep.formats.domains import unicode_name
 from sitesweep.formats.seeds import Rejected
+from sitesweep.formats.seeds.values import KEPT
 from sitesweep.storage.ledger.jobs import Job
 from sitesweep.storage.ledger.results import NONE
 
@@ -100,6 +101,11 @@ def export_notes(job: Job) -> Iterator[tuple[str, bool]]:
 
 def rejection(row: Rejected | RejectedRow) -> str:
     return PAGE_WORDING.say(row.notice) if row.notice else row.reason
+
+
+def has_kept_rows(rejected: Iterable[Rejected | RejectedRow]) -> bool:
+    """Whether some were rejected only in part."""
+    return any(row.reason.startswith(KEPT) for row in rejected)
 
 
 def standing(job: Job) -> tuple[str, str]:

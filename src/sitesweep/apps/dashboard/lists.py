@@ -14,7 +14,6 @@ from sitesweep.contracts.jobs import MAX_NAME_LENGTH, JobOptions, Naming
 from sitesweep.core.errors import Conflict, Refused
 from sitesweep.formats.seeds import Columns
 from sitesweep.formats.seeds.headers import key_of
-from sitesweep.formats.seeds.values import KEPT
 from sitesweep.service.operations import Input
 from sitesweep.service.sweeps import sweep_pending
 from sitesweep.sweeps.pending_lists import (
@@ -63,13 +62,11 @@ async def take_list(call: PageCall) -> Response:
 @routes.add("GET", "/ui/lists/{id}", restricted=True)
 async def list_page(call: PageCall, id: str, query: Shown) -> Response:
     preview = await preview_pending(call.tenant, id, list_options(query))
-    has_kept_rows = any(row.reason.startswith(KEPT) for row in preview.rejected)
     return await page(
         call,
         "list.html",
         id=id,
         preview=preview,
-        has_kept_rows=has_kept_rows,
         columns=column_choices(preview.columns),
         chosen=query,
         default_name=_default_name(preview),

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from sitesweep.answers.views import SourceView, source_view
-from sitesweep.apps.dashboard.job_wording import rejection
+from sitesweep.apps.dashboard.job_wording import has_kept_rows, rejection
 from sitesweep.apps.dashboard.wording import HEALTH, cause
 from sitesweep.contracts.sources import Source
 from sitesweep.contracts.watches import DAY, WEEK, WatchOptions
 from sitesweep.core.batches import grouped
 from sitesweep.core.words import count
 from sitesweep.formats.seeds.sources import spelt_like
-from sitesweep.formats.seeds.values import KEPT, Rejected
 from sitesweep.service.many_sources import Tally
 from sitesweep.service.pending_watches import Watched
 from sitesweep.sites.bounds import SEEDED
@@ -123,10 +122,6 @@ def other_options(source: Source) -> Iterator[str]:
         yield f"Sitemaps since {options.since:%Y-%m-%d} in its first read"
 
 
-def has_kept_rows(rejected: Iterable[Rejected]) -> bool:
-    return any(row.reason.startswith(KEPT) for row in rejected)
-
-
 def row_kind(source: Source, known: SourceRow | None) -> str:
     """Say what a row is taken for. Until it has been read, only its spelling can tell."""
     if source.options.is_robots_only:
@@ -180,7 +175,7 @@ def added(effects: Counter[Effect], last_step: Watched) -> str:
     sheets = [row for row in last_step.rejected_rows if row.notice]
     if rows := [row for row in last_step.rejected_rows if not row.notice]:
         rejected = count(last_step.rejected - len(sheets), "row")
-        in_part = " wholly or in part" if any(row.reason.startswith(KEPT) for row in rows) else ""
+        in_part = " wholly or in part" if has_kept_rows(rows) else ""
         parts.append(f"{rejected} rejected{in_part}, the first at {rows[0].position}: {rows[0].reason}.")
     parts += [f"Of {row.position}: {rejection(row)}." for row in sheets]
     return " ".join(parts)
