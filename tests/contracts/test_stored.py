@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from datetime import datetime
 
 import pytest
 
@@ -26,9 +27,11 @@ def holds(now, then):
 
 
 @released("data")
-async def test_a_released_data_folder_gives_the_same_answers_and_its_job_goes_on(archive, sites, cli, tmp_path):
+async def test_a_released_data_folder_gives_the_same_answers_and_its_job_goes_on(archive, sites, cli, clock, tmp_path):
     shutil.unpack_archive(archive, tmp_path / "old")
     facts, data = json.loads((tmp_path / "old/facts.json").read_text()), tmp_path / "old/data"
+    # A source's figures are of its last days, and events expire, so the questions are asked when they first were.
+    clock.set_date(datetime.fromisoformat(facts["answers"]["default"]["jobs"][0]["createdAt"]).timestamp() + 10)
     async with open_rig(sites, data) as rig:
         now = await answers(rig)
         for row in facts["answers"]["acme"]["problems"]:
